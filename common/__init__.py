@@ -1,0 +1,1 @@
+"""The little that pipeline/, training/ and objectplay/ all need."""
