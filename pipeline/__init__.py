@@ -1,0 +1,1 @@
+"""Videos and boxes to shards: scan, boxes, extract, shard."""

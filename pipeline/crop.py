@@ -1,0 +1,77 @@
+"""Cutting an upright rectangle out of a decoded frame, and resizing it."""
+
+from collections.abc import Sequence
+
+import av
+import cv2
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+from pipeline.manifest import Probe
+
+
+class Cropper:
+    """Crops the frames of one video. It keeps a converter, so each thread needs its own."""
+
+    def __init__(self, probe: Probe) -> None:
+        self._probe = probe
+        self._stored_size = (probe.height, probe.width) if probe.turn[0] else (probe.width, probe.height)
+        self._converter = VideoReformatter()
+
+    def cut(self, frame: av.VideoFrame, rectangle: Sequence[int]) -> np.ndarray:
+        """The BGR pixels of a rectangle of the upright frame."""
+        left, top, width, height = rectangle
+        transpose, mirror_x, mirror_y = self._probe.turn
+        if mirror_x:
+            left = self._probe.width - left - width
+        if mirror_y:
+            top = self._probe.height - top - height
+        if transpose:
+            pixels = cv2.transpose(self._convert(frame, top, left, height, width))
+        else:
+            pixels = self._convert(frame, left, top, width, height)
+        return pixels[:: -1 if mirror_y else 1, :: -1 if mirror_x else 1]
+
+    def _convert(self, frame: av.VideoFrame, left: int, top: int, width: int, height: int) -> np.ndarray:
+        size = self._stored_size  # a stream that changes its size is scaled back, as ffmpeg does
+        if (
+            frame.format.name in ("yuv420p", "yuvj420p")
+            and (frame.width, frame.height) == size
+            and not (frame.width % 2 or frame.height % 2)
+        ):
+            # Here each 2 × 2 block is converted by itself, so a part gives the same pixels as the whole.
+            x, y = left // 2 * 2, top // 2 * 2
+            size = ((left + width + 1) // 2 * 2 - x, (top + height + 1) // 2 * 2 - y)
+            frame, left, top = _part(frame, x, y, *size), left - x, top - y
+        pixels = self._converter.reformat(frame, *size, format="bgr24", threads=1).to_ndarray()
+        return pixels[top : top + height, left : left + width]
+
+
+def _part(frame: av.VideoFrame, x: int, y: int, width: int, height: int) -> av.VideoFrame:
+    part = av.VideoFrame(width, height, frame.format.name)
+    part.colorspace, part.color_range = frame.colorspace, frame.color_range
+    for source, target, scale in zip(frame.planes, part.planes, (1, 2, 2), strict=True):
+        rows, into = (
+            np.frombuffer(memoryview(plane), np.uint8).reshape(plane.height, -1) for plane in (source, target)
+        )
+        into[:, : target.width] = rows[y // scale :, x // scale :][: target.height, : target.width]
+    return part
+
+
+def resize(image: np.ndarray, size: int) -> np.ndarray:
+    """A square of `size` pixels, antialiased."""
+    height, width = image.shape[:2]
+    halvings = (min(height, width) // size).bit_length() - 1
+    if max(height, width) < size:
+        return cv2.resize(image, (size, size), interpolation=cv2.INTER_CUBIC)
+    if halvings < 1 or max(height, width) > size << (halvings + 1):
+        return cv2.resize(image, (size, size), interpolation=cv2.INTER_AREA)
+    # Averaging areas is four times as fast by exact halves. The first step shrinks by less than two,
+    # so it too reads every pixel.
+    for level in range(halvings, -1, -1):
+        image = cv2.resize(image, (size << level, size << level), interpolation=cv2.INTER_LINEAR)
+    return image
+
+
+def to_jpeg(image: np.ndarray, size: int, quality: int) -> bytes:
+    return cv2.imencode(".jpg", resize(image, size), [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()

@@ -1,0 +1,103 @@
+"""Decoding the wanted frames of a video, and as few others as can be."""
+
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import av
+from av.video.codeccontext import VideoCodecContext
+from av.video.frame import PictureType
+
+from common.parallel import stop_if_cancelled
+from pipeline.container import BadVideo, decode_all, open_video, packets
+from pipeline.manifest import Probe
+
+
+class CannotSkip(Exception):
+    """The stream did not behave as its packets promised. Decode it plainly instead."""
+
+
+def decode_plainly(path: Path, probe: Probe, wanted: Sequence[int]) -> Iterator[av.VideoFrame]:
+    """The wanted frames, found by counting all frames."""
+    numbers, count = set(wanted), 0
+    with open_video(path) as stream:  # on one thread, as only then is damage always flagged
+        for count, frame in enumerate(decode_all(stream), start=1):
+            if count - 1 in numbers:
+                yield frame
+        if count != len(probe.ticks()):
+            raise BadVideo(f"is damaged: {count} of its {len(probe.ticks())} frames decode")
+
+
+def decode_sparsely(path: Path, probe: Probe, wanted: Sequence[int], threads: int) -> Iterator[av.VideoFrame]:
+    """The same frames, found by their timestamps. Raises CannotSkip at any surprise."""
+    if not probe.keyframes:
+        raise CannotSkip
+    ticks = (probe.ticks()[list(wanted)] + probe.first_tick).tolist()
+    awaited, previous = deque(ticks), None
+    with open_video(path, threads=threads) as stream:
+        try:
+            for frame in _decode_needed(stream.codec_context, packets(stream), ticks, probe.keyframes):
+                if frame.pts is None or frame.is_corrupt or (previous is not None and frame.pts <= previous):
+                    raise CannotSkip
+                previous = frame.pts
+                if awaited and frame.pts == awaited[0]:
+                    awaited.popleft()
+                    yield frame
+        except av.FFmpegError:
+            raise CannotSkip from None
+    if awaited:
+        raise CannotSkip
+
+
+def _decode_needed(
+    decoder: VideoCodecContext, source: Iterator[av.Packet], ticks: list[int], keyframes: list[int]
+) -> Iterator[av.VideoFrame]:
+    """Decode what the frames at `ticks` depend on.
+
+    Two things are left out: frames that are not wanted and that no other refers to, and the rest of
+    a GOP once its last wanted frame has gone in.
+    """
+    unwanted = "NONREF" if _skips_safely(decoder) else "DEFAULT"
+    unsent, queue = set(ticks), deque(ticks)
+    reached = entry = None  # the last keyframe sent, and the one at which the present stretch began
+
+    def decode(packet: av.Packet | None) -> Iterator[av.VideoFrame]:
+        for frame in decoder.decode(packet):
+            if frame.pts is not None and entry is not None and frame.pts < entry:
+                continue  # leads an open GOP, and refers to what was skipped
+            if frame.pts == entry and not (frame.key_frame and frame.pict_type == PictureType.I):
+                raise CannotSkip  # only a point from which the picture slowly recovers
+            yield frame
+
+    for packet in source:
+        stop_if_cancelled()
+        # The last keyframe that is shown before it: the lead of an open GOP needs the GOP before.
+        start = keyframes[bisect_right(keyframes, queue[0]) - 1]
+        if packet.pts == start and reached is None:
+            entry = start
+        elif packet.pts != start and (reached is None or reached < start):
+            if reached is not None:
+                yield from decode(None)  # the decoder holds frames back, and a flush would lose them
+                decoder.flush_buffers()
+                reached = None
+            continue
+        if packet.is_keyframe:
+            reached = packet.pts
+        decoder.skip_frame = "DEFAULT" if packet.pts in unsent else unwanted
+        yield from decode(packet)
+        unsent.discard(packet.pts)
+        while queue and queue[0] not in unsent:
+            queue.popleft()
+        if not queue:
+            break
+    yield from decode(None)
+
+
+def _skips_safely(decoder: VideoCodecContext) -> bool:
+    """Whether no frame can depend on one that the decoder calls non-reference."""
+    if decoder.name == "hevc":
+        # With temporal layers, a higher one may. Their number is in byte 21 of the hvcC record.
+        record = decoder.extradata or b""
+        return len(record) > 21 and record[0] == 1 and (record[21] >> 3) & 7 == 1
+    return decoder.name == "h264"

@@ -1,0 +1,90 @@
+"""The shard stage: pack the crops as WebDataset shards, a folder for each rate.
+
+The tars are written with the standard library, as importing `webdataset` would import torch.
+"""
+
+import json
+import math
+import os
+import tarfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from common.console import progress
+from common.files import digest, sha256, write_json, write_text
+from pipeline import tables
+from pipeline.card import FIELDS, data_card
+
+FORMAT_VERSION = 1
+LOADER_WORKERS = 8  # each gets as many shards as the others
+SHARD_BYTES = 256 << 20
+ORDER_SEED = 0
+
+
+def shard(boxes: Path, crops: Path, out: Path) -> None:
+    """Write `out/<rate>fps/` from the table of samples and the folder that extract wrote."""
+    table, about = tables.load(boxes)
+    places, encoding = tables.load(crops / "crops.parquet")
+    table = table.append_column("offset", places["offset"]).append_column("size", places["size"])
+    rates = table["rate"].to_numpy()
+    with (crops / "crops.bin").open("rb") as jpegs, progress("shard", len(table)) as advance:
+        for rate in sorted(set(rates.tolist())):
+            folder = out / f"{rate}fps"
+            folder.mkdir(parents=True)
+            shards, samples = [], []
+            for name, split, videos in _deal(table.filter(rates == rate)):
+                samples.append(_write_tar(folder / name, videos, jpegs))
+                count = len(samples[-1])
+                shards.append(
+                    {"name": name, "split": split, "samples": count, "sha256": sha256(folder / name)}
+                )
+                advance(count)
+            pq.write_table(pa.concat_tables(samples), folder / "samples.parquet")
+            index: dict[str, Any] = {"format_version": FORMAT_VERSION, "rate": rate, **about}
+            index["settings"] = encoding | about["settings"]
+            index |= {"samples_sha256": sha256(folder / "samples.parquet"), "shards": shards}
+            write_text(folder / "README.md", data_card(index, pa.concat_tables(samples)))
+            write_json(folder / "index.json", index)
+
+
+def _deal(table: pa.Table) -> Iterator[tuple[str, str, list[pa.Table]]]:
+    """Each shard's name, split and videos. They are dealt in a seeded order, so that classes mix."""
+    by_video = tables.by_video(table)
+    shuffled = [by_video[name] for name in sorted(by_video, key=lambda name: digest(ORDER_SEED, name))]
+    for split in ("train", "test"):
+        videos = [rows for rows in shuffled if rows["split"][0].as_py() == split]
+        size = sum(rows["size"].to_numpy().sum() for rows in videos)
+        count = min(len(videos), LOADER_WORKERS * math.ceil(size / SHARD_BYTES / LOADER_WORKERS))
+        for number in range(count):
+            yield f"{split}-{number:06}.tar", split, videos[number::count]
+
+
+def _write_tar(path: Path, videos: list[pa.Table], jpegs: BinaryIO) -> pa.Table:
+    """Write one shard, and return its rows of samples.parquet."""
+    keys, offsets = [], []
+    rows = pa.concat_tables(videos)
+    with path.open("wb", buffering=1 << 20) as tar:
+        position = 0
+        for row in (row for batch in rows.to_batches(1024) for row in batch.to_pylist()):
+            keys.append(key := f"{row['key_stem']}_{row['step']:06}")
+            offsets.append(position + tarfile.BLOCKSIZE)
+            position += tar.write(
+                _member(f"{key}.jpg", os.pread(jpegs.fileno(), row["size"], row["offset"]))
+                + _member(f"{key}.cls", b"%d" % row["class_id"])
+                + _member(f"{key}.json", json.dumps({name: row[name] for name in FIELDS}).encode())
+            )
+        tar.write(bytes(2 * tarfile.BLOCKSIZE))
+    fields = {name: rows[name] for name in FIELDS}
+    return pa.table(
+        {"key": keys, **fields, "shard": [path.name] * len(keys), "offset": offsets, "size": rows["size"]}
+    )
+
+
+def _member(name: str, content: bytes) -> bytes:
+    header = tarfile.TarInfo(name)
+    header.size = len(content)
+    return header.tobuf(tarfile.USTAR_FORMAT) + content + bytes(-len(content) % tarfile.BLOCKSIZE)
