@@ -1,0 +1,137 @@
+"""The paper's augmentations on whole batches: colour jitter, grayscale, crop and flip.
+
+Each view's parameters are drawn on the host. Applying them is the same arithmetic for every view,
+with no branch and no wait for the device.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from training.hardware import Hardware
+
+JITTER, HUE_JITTER, JITTER_CHANCE, GRAY_CHANCE = 0.8, 0.2, 0.8, 0.2
+PADDING = 25 / 224
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+BRIGHTNESS, CONTRAST, SATURATION, HUE = range(4)
+_CPU_CHUNK_PIXELS = 200_000  # so that the many passes over a chunk stay in the cache
+
+
+@dataclass(frozen=True)
+class Draws:
+    """A row for each view."""
+
+    factors: np.ndarray  # brightness, contrast, saturation and hue, as torchvision takes them
+    order: np.ndarray  # in which those four are applied
+    gray: np.ndarray
+    shift: np.ndarray  # of the crop from the centre: down, right
+    flip: np.ndarray
+
+    def __getitem__(self, rows: slice) -> "Draws":
+        return Draws(**{name: values[rows] for name, values in vars(self).items()})
+
+
+def draw(random: np.random.Generator, count: int, size: int, *, colour: bool = True) -> Draws:
+    jittered = colour & (random.random((count, 1)) < JITTER_CHANCE)
+    change = random.uniform(-1, 1, (count, 4)) * [JITTER, JITTER, JITTER, HUE_JITTER]
+    padding = round(size * PADDING)
+    return Draws(
+        factors=[1, 1, 1, 0] + change * jittered,
+        order=random.random((count, 4)).argsort(axis=1),
+        gray=colour & (random.random(count) < GRAY_CHANCE),
+        shift=random.integers(-padding, padding + 1, (count, 2)),
+        flip=random.random(count) < 0.5,
+    )
+
+
+def blend_weights(draws: Draws) -> np.ndarray:
+    """Views × 7 × 3: the weights of a pixel, its gray and the image's mean gray, for seven blends.
+
+    Brightness, contrast, saturation and grayscale are all such blends. Three slots come before the
+    change of hue, three after it, and grayscale last. A slot that a view does not use changes nothing.
+    """
+    views = np.arange(len(draws.order))
+    weights = np.zeros((len(views), 7, 3), np.float32)
+    weights[:, :, 0] = 1
+    turn = draws.order.argsort(axis=1)
+    for kind, towards in ((BRIGHTNESS, None), (CONTRAST, 2), (SATURATION, 1)):
+        slot = np.where(turn[:, kind] < turn[:, HUE], turn[:, kind], turn[:, kind] + 2)
+        weights[views, slot, 0] = draws.factors[:, kind]
+        if towards:
+            weights[views, slot, towards] = 1 - draws.factors[:, kind]
+    weights[draws.gray, 6] = (0, 1, 0)
+    return weights
+
+
+def _blend(images: Tensor, weights: Tensor) -> Tensor:
+    own, of_gray, of_mean = weights[:, :, None, None, None].unbind(1)
+    red, green, blue = images.split(1, dim=1)
+    gray = (red * 0.2989).add_(green, alpha=0.587).add_(blue, alpha=0.114)
+    mean = gray.mean((2, 3), keepdim=True)
+    return images.mul_(own).add_(gray.mul_(of_gray).add_(mean * of_mean)).clamp_(0, 1)
+
+
+def _turn_hue(images: Tensor, turns: Tensor) -> Tensor:
+    """As through HSV and back: each pixel keeps its highest and lowest channel value."""
+    red, green, blue = images.split(1, dim=1)
+    high, low = red.maximum(green).maximum(blue), red.minimum(green).minimum(blue)
+    chroma = high - low
+    from_red = (high - red).add_(green).add_(blue).sub_(low, alpha=2).div_(chroma.mul(6).clamp_(min=1e-12))
+    hue = from_red.copysign_(green - blue).add_(turns[:, None, None, None])
+    from_primary = hue - torch.arange(3, device=images.device)[:, None, None] / 3
+    distance = from_primary.sub_(from_primary.round()).abs_()
+    return torch.addcmul(high, distance.clamp_(1 / 6, 2 / 6).sub_(1 / 6), chroma, value=-6)
+
+
+def _crop_and_flip(images: Tensor, shift: Tensor, flip: Tensor) -> Tensor:
+    count, _, size, _ = images.shape
+    padding = round(size * PADDING)
+    line = torch.arange(size, device=images.device)
+    rows = line + padding + shift[:, :1]
+    columns = torch.where(flip[:, None], size - 1 - line, line) + padding + shift[:, 1:]
+    places = (rows[:, :, None] * (size + 2 * padding) + columns[:, None, :]).view(count, 1, -1)
+    return F.pad(images, [padding] * 4).flatten(2).gather(2, places.expand(-1, 3, -1)).view_as(images)
+
+
+def transform(images: Tensor, weights: Tensor, hue: Tensor, shift: Tensor, flip: Tensor) -> Tensor:
+    """Bytes to augmented values from 0 to 1."""
+    images = images.float().div_(255)
+    for slot in range(7):
+        if slot == 3:
+            images = _turn_hue(images, hue)
+        images = _blend(images, weights[:, slot])
+    return _crop_and_flip(images, shift, flip)
+
+
+class Augmenter:
+    """Turns bytes into the network's input: normalised, channels-last, in the hardware's precision."""
+
+    def __init__(
+        self, hardware: Hardware, mean: tuple[float, ...] = MEAN, std: tuple[float, ...] = STD
+    ) -> None:
+        self._hardware = hardware
+        self._mean, self._std = torch.tensor([mean, std], device=hardware.device)[:, :, None, None]
+        self._transform: Callable[..., Tensor] = transform
+
+    def compile(self) -> None:
+        self._transform = torch.compile(transform, dynamic=False)
+
+    def plain(self, images: Tensor) -> Tensor:
+        values = self._normalise(images.float().div_(255))
+        return values.to(self._hardware.precision, memory_format=torch.channels_last)
+
+    def __call__(self, images: Tensor, draws: Draws) -> Tensor:
+        hue = draws.factors[:, HUE].astype(np.float32)
+        given = [images, *map(self._hardware.upload, (blend_weights(draws), hue, draws.shift, draws.flip))]
+        out = torch.empty_like(images, dtype=self._hardware.precision, memory_format=torch.channels_last)
+        chunk = len(images) if self._hardware.is_gpu else max(1, _CPU_CHUNK_PIXELS // images.shape[-1] ** 2)
+        for target, *part in zip(*(tensor.split(chunk) for tensor in (out, *given)), strict=True):
+            target.copy_(self._normalise(self._transform(*part)))
+        return out
+
+    def _normalise(self, values: Tensor) -> Tensor:
+        return values.sub_(self._mean).div_(self._std)

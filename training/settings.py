@@ -1,0 +1,96 @@
+"""The settings of pretraining. params.yaml describes each."""
+
+import math
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from common.settings import ANY_CASE, Seed, Settings
+
+GAP_TOLERANCE_STEPS = 0.05
+
+ImageSize = Annotated[int, Field(ge=16, le=1024)]
+Epochs = Annotated[int, Field(ge=0, le=100_000)]
+
+
+def gap_seconds(steps: int, fps: int) -> float:
+    """A gap as one would type it: 0.67 for two steps at 3 fps."""
+    return round(steps / fps, 2 if fps <= 10 else 4)
+
+
+class Pairs(Settings):
+    positive: Annotated[Literal["self", "transform", "object", "class"], ANY_CASE]
+    fps: int = Field(ge=1)
+    gap: Annotated[float | Literal["any"], ANY_CASE]
+    mode: Annotated[Literal["fixed", "range"], ANY_CASE]
+
+    @field_validator("gap", mode="wrap")
+    @classmethod
+    def _seconds_or_any(cls, given: Any, parse: Any) -> Any:
+        try:
+            gap = parse(given)
+        except ValueError:
+            gap = -1
+        if isinstance(given, bool) or not (gap == "any" or 0 <= gap <= 1e6):
+            raise ValueError(f"must be a number of seconds, such as 2 or 0.67, or any; not {given!r}.")
+        return gap
+
+    @model_validator(mode="after")
+    def _gap_fits(self) -> Self:
+        if self.gap == "any":
+            return self
+        if self.positive != "transform":
+            raise ValueError(f"a gap needs positive: transform. With {self.positive}, set pairs.gap to any.")
+        steps = self.gap * self.fps
+        if abs(steps - round(steps)) > GAP_TOLERANCE_STEPS + 1e-9:
+            below, above = (gap_seconds(whole(steps), self.fps) for whole in (math.floor, math.ceil))
+            raise ValueError(
+                f"a gap of {self.gap:g} s is {steps:g} steps at {self.fps} fps, and must be whole. "
+                f"Set pairs.gap to {below:g} or {above:g}."
+            )
+        return self
+
+    @property
+    def gap_steps(self) -> int | None:
+        return None if self.gap == "any" else round(self.gap * self.fps)
+
+    def plainest(self) -> "Pairs":
+        """The one spelling that all settings with the same pairs share."""
+        steps = self.gap_steps
+        return Pairs(
+            positive="self" if steps == 0 else self.positive,
+            fps=self.fps,
+            gap=gap_seconds(steps, self.fps) if steps else "any",
+            mode=self.mode if steps and steps > 1 else "range",
+        )
+
+
+class Train(Settings):
+    method: Annotated[Literal["simclr", "supervised"], ANY_CASE]
+    seed: Seed
+    batch_size: int = Field(ge=2, le=65_536)
+    lr: float = Field(gt=0)
+    warmup: float = Field(ge=0, lt=1)
+    momentum: float = Field(gt=0, lt=1)
+    weight_decay: float = Field(ge=0)
+    temperature: float = Field(gt=0)
+    false_negatives: Annotated[Literal["keep", "ignore"], ANY_CASE]
+
+
+class Pretraining(Settings):
+    """All that decides what an encoder learns from given shards."""
+
+    image_size: ImageSize
+    epochs: Epochs
+    pairs: Pairs
+    train: Train
+    validation: bool = Field(alias="validate")
+
+    def plainest(self) -> "Pretraining":
+        """The one spelling that all settings that train alike share."""
+        pairs, train = self.pairs.plainest(), self.train
+        if train.method == "supervised":
+            pairs = Pairs(positive="self", fps=pairs.fps, gap="any", mode="range")
+        if pairs.positive == "self":
+            train = train.model_copy(update={"false_negatives": "keep"})
+        return self.model_copy(update={"pairs": pairs, "train": train})
