@@ -1,0 +1,122 @@
+# Each file in stamps/ is a digest, written by scan, of what DVC cannot watch itself:
+# the installed code of a stage, or a data set that is too large to hash.
+stages:
+  scan:
+    desc: Check the parameters, find and probe the videos, read the box files.
+    cmd: objectplay stage scan
+    always_changed: true
+    outs:
+      - data/build/manifest.json:
+          persist: true
+      - stamps:
+          cache: false
+          persist: true
+
+  boxes:
+    desc: Pick each rate's frames, interpolate and square their boxes, assign the split.
+    cmd: objectplay stage boxes
+    deps:
+      - data/build/manifest.json
+      - stamps/boxes
+    params:
+      - crops.rates
+      - split
+    outs:
+      - data/build/boxes.parquet
+    metrics:
+      - data/counts.json:
+          cache: false
+
+  extract:
+    desc: Decode each video once; crop, resize and encode.
+    cmd: objectplay stage extract
+    deps:
+      - data/build/manifest.json
+      - data/build/boxes.parquet
+      - stamps/extract
+    params:
+      - crops.size
+      - crops.quality
+    outs:
+      - data/build/crops.bin
+      - data/build/crops.parquet
+
+  shard:
+    desc: Pack the crops as WebDataset shards, a folder for each rate.
+    cmd: objectplay stage shard
+    deps:
+      - data/build/boxes.parquet
+      - data/build/crops.bin
+      - data/build/crops.parquet
+      - stamps/shard
+    outs:
+      - data/shards:
+          persist: true
+
+  pretrain:
+    desc: Train SimCLR, or the supervised baseline.
+    cmd: objectplay stage pretrain
+    deps:
+      - data/shards
+      - stamps/pretrain
+    params:
+      - profile
+      - profiles.${profile}.image_size
+      - profiles.${profile}.epochs
+      - pairs
+      - train
+      - validate
+    outs:
+      - runs/pretrain/encoder.pt
+      - runs/pretrain/head.safetensors
+      - runs/pretrain/run.json
+      - runs/pretrain/history.csv
+      - runs/pretrain/pairs.png
+
+  evaluate:
+    desc: Score the frozen encoder on unseen objects, by linear probe and kNN.
+    cmd: objectplay stage evaluate
+    deps:
+      - data/shards
+      - runs/pretrain/encoder.pt
+      - runs/pretrain/head.safetensors
+      - runs/pretrain/run.json
+      - stamps/evaluate
+    params:
+      - evaluate
+      - validate
+    outs:
+      - results/predictions.csv
+      - results/objects.csv
+      - results/similarity.csv
+      - results/confusion.png
+    metrics:
+      - results/metrics.json:
+          cache: false
+
+  transfer:
+    foreach: ${transfer.datasets}
+    do:
+      desc: Score the frozen encoder on another data set.
+      cmd: objectplay stage transfer --dataset ${key}
+      deps:
+        - runs/pretrain/encoder.pt
+        - runs/pretrain/run.json
+        - stamps/transfer
+        - stamps/dataset-${key}
+      params:
+        - transfer.head
+        - transfer.seed
+      outs:
+        - results/transfer/${key}/predictions.csv
+      metrics:
+        - results/transfer/${key}/metrics.json:
+            cache: false
+
+plots:
+  - loss:
+      x: epoch
+      y:
+        runs/pretrain/history.csv: loss
+  - runs/pretrain/pairs.png
+  - results/confusion.png

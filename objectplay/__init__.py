@@ -1,0 +1,1 @@
+"""The front door: the command line, params.yaml, workspaces and studies."""

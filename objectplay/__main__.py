@@ -1,0 +1,3 @@
+from objectplay.cli import main
+
+main()

@@ -1,0 +1,173 @@
+"""The command line. Each command imports what it needs when it runs, so that --help is quick."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option, Typer
+
+from common.errors import UserError
+
+if TYPE_CHECKING:
+    from objectplay.params import Params
+
+app = Typer(
+    help="From videos of objects to WebDataset shards, a SimCLR encoder and its evaluation.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Overrides = Annotated[
+    list[str] | None, Option("-S", "--set-param", metavar="KEY=VALUE", help="Override a key of params.yaml.")
+]
+Shards = Annotated[Path, Argument(metavar="SHARDS", help="The folder that holds 1fps/, 3fps/ and so on.")]
+Run = Annotated[Path, Option(metavar="FOLDER", help="The folder that pretrain wrote.")]
+Out = Annotated[Path, Option(metavar="FOLDER", help="The folder to write. Your other files in it stay.")]
+
+
+def _params(overrides: list[str] | None) -> "Params":
+    from objectplay.params import load
+
+    return load(overrides or [])
+
+
+@app.command()
+def init(folder: Annotated[Path, Argument(metavar="DIR")], overrides: Overrides = None) -> None:
+    """Make a git and DVC repository in which `dvc repro` works."""
+    from objectplay import workspace
+
+    workspace.init(folder, overrides or [])
+
+
+@app.command()
+def build(
+    videos: Annotated[Path, Argument(metavar="VIDEOS", help="The video folder.")],
+    boxes: Annotated[list[Path], Option(metavar="CSV", help="A box file. Repeat it for several.")],
+    out: Out,
+    workers: Annotated[int | None, Option(min=1, max=1024, help="Default: one for each core.")] = None,
+    overrides: Overrides = None,
+) -> None:
+    """Turn videos and boxes into shards."""
+    from common.parallel import cores
+    from objectplay import jobs
+
+    params = _params(overrides)
+    credit = params.data.credit if videos.resolve() == params.data.videos.resolve() else ""
+    jobs.build(params.with_data(videos=videos, boxes=boxes, credit=credit), out, workers or cores())
+
+
+@app.command()
+def pairs(
+    shards: Shards,
+    epoch: Annotated[int, Option(min=0, help="Counted from 0.")] = 0,
+    overrides: Overrides = None,
+) -> None:
+    """Print the pairs that pretrain would draw, as CSV."""
+    from training.plan import Plan
+
+    plan = Plan(shards, _params(overrides).pretraining)
+    keys, (anchors, positives) = plan.samples["key"], plan.pairs(epoch)
+    print("anchor,positive", *(keys[anchors] + "," + keys[positives]), sep="\n")
+
+
+@app.command()
+def pretrain(shards: Shards, out: Out, overrides: Overrides = None) -> None:
+    """Train an encoder. A killed run continues when repeated."""
+    from objectplay import jobs
+
+    jobs.pretrain(_params(overrides), shards, out)
+
+
+@app.command()
+def evaluate(shards: Shards, run: Run, out: Out, overrides: Overrides = None) -> None:
+    """Score an encoder on the test objects: linear probe and kNN."""
+    from objectplay import jobs
+
+    jobs.evaluate(_params(overrides), shards, run, out)
+
+
+@app.command()
+def transfer(
+    dataset: Annotated[
+        str, Argument(metavar="DATASET", help="A folder, a recipe, or a name in transfer.datasets.")
+    ],
+    run: Run,
+    out: Out,
+    overrides: Overrides = None,
+) -> None:
+    """Score an encoder on another data set."""
+    from objectplay import jobs
+
+    params = _params(overrides)
+    jobs.transfer(params, params.datasets.get(dataset, Path(dataset)), run, out)
+
+
+@app.command()
+def study(
+    name: Annotated[str, Argument(metavar="NAME", help="paper, or one of your own in studies/NAME.yaml.")],
+    list_runs: Annotated[
+        bool, Option("--list", help="Print a line for each training run, and stop.")
+    ] = False,
+    table: Annotated[list[str] | None, Option(help="Run only this table. Repeat it for several.")] = None,
+    jobs: Annotated[int | None, Option(min=1, help="Runs at once. Default: one for each GPU.")] = None,
+    overrides: Overrides = None,
+) -> None:
+    """Run a list of settings over seeds, and write a report."""
+    from objectplay.study_plan import plan_study
+
+    plan = plan_study(name, overrides or [])
+    if list_runs:
+        print(*plan.listing(table), sep="\n")
+    else:
+        from objectplay.study import run_study
+
+        run_study(plan, table, jobs)
+
+
+@app.command()
+def preview(
+    shards: Shards = Path("data/shards"),
+    video: Annotated[str | None, Option(help="Also draw the boxes into this video.")] = None,
+    videos: Annotated[Path | None, Option(metavar="FOLDER", help="Default: the profile's.")] = None,
+    boxes: Annotated[list[Path] | None, Option(metavar="CSV", help="Default: the profile's.")] = None,
+    out: Out = Path("preview"),
+    overrides: Overrides = None,
+) -> None:
+    """Draw a contact sheet of crops, and a video with its boxes."""
+    from objectplay.preview import clip, sheet
+
+    data = _params(overrides).data
+    name = video and clip(videos or data.videos, boxes or data.boxes, video, out)
+    if shards.exists() or not video:
+        sheet(shards, name, out)
+
+
+@app.command(hidden=True)
+def stage(
+    name: str,
+    run: Path = Path("runs/pretrain"),
+    results: Path = Path("results"),
+    dataset: str = "",
+    overrides: Overrides = None,
+) -> None:
+    """Run one stage of dvc.yaml."""
+    from objectplay.stages import run_stage
+
+    run_stage(name, overrides or [], run, results, dataset)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # tidy up as after Ctrl-C
+    try:
+        app(prog_name="objectplay")
+    except UserError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        reason = os.strerror(error.errno) if error.errno else error
+        sys.exit(f"error: {where}{reason}. Finished work is kept; put that right and run the command again.")

@@ -1,0 +1,45 @@
+"""Starting training: its libraries, and torchrun for several local devices."""
+
+import os
+import sys
+import threading
+import time
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NoReturn
+
+from common.errors import UserError
+from common.parallel import cores
+from objectplay.params import Params
+
+
+def need_training_extra() -> None:
+    if not find_spec("torch"):
+        raise UserError(
+            "This needs torch. Install objectplay with its train extra: pip install '.[train]' in its "
+            "checkout, or add [train] to the wheel's path. For the shards alone, run `dvc repro shard`."
+        )
+
+
+def restart_under_torchrun(params: Params, shards: Path) -> NoReturn:
+    """Replace this process with torchrun, which runs the same command once for each device."""
+    from training.plan import Plan
+
+    Plan(shards, params.pretraining, ranks=params.devices)  # refuses a mistake once, not from each rank
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, cores() // params.devices)))
+    torchrun = [sys.executable, "-P", "-m", "torch.distributed.run", f"--nproc-per-node={params.devices}"]
+    on_loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    command = ["--no-python", sys.executable, "-P", "-m", "objectplay", *sys.argv[1:]]
+    os.execv(sys.executable, [*torchrun, *on_loopback, *command])
+
+
+def end_with_torchrun() -> None:
+    """A killed torchrun cannot stop its ranks, so each stops itself when it is orphaned."""
+
+    def watch(parent: int) -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    if "TORCHELASTIC_RUN_ID" in os.environ:
+        threading.Thread(target=watch, args=[os.getppid()], daemon=True).start()

@@ -1,0 +1,115 @@
+"""params.yaml: reading it, applying -S, and checking it."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from common.errors import UserError, suggest
+from common.settings import ONE_OR_MANY, Name, Settings, checked, parse_yaml
+from pipeline.settings import Crops, Split
+from training.scoring_settings import Evaluate, Transfer
+from training.settings import Epochs, ImageSize, Pairs, Pretraining, Train
+
+FILE = Path("params.yaml")
+TEMPLATE = Path(__file__).parent / "template"
+
+UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+
+
+class Profile(Settings):
+    videos: UserPath
+    boxes: Annotated[list[UserPath], Field(min_length=1), ONE_OR_MANY]
+    exclude: Annotated[list[str], ONE_OR_MANY] = Field(default_factory=list)
+    credit: str = ""
+    image_size: ImageSize
+    epochs: Epochs
+
+
+class Params(Settings):
+    profile: Name
+    profiles: dict[Name, Profile]
+    crops: Crops
+    split: Split
+    pairs: Pairs
+    train: Train
+    evaluate: Evaluate
+    transfer: Transfer
+    validation: bool = Field(alias="validate")
+    devices: int = Field(ge=1, le=64)
+
+    @model_validator(mode="after")
+    def _profile_exists(self) -> Self:
+        if self.profile not in self.profiles:
+            raise ValueError(
+                f"profile: there is no {self.profile} in profiles. {suggest(self.profile, self.profiles)}"
+            )
+        return self
+
+    @property
+    def data(self) -> Profile:
+        return self.profiles[self.profile]
+
+    def with_data(self, **values: object) -> Self:
+        return self.model_copy(update={"profiles": {self.profile: self.data.model_copy(update=values)}})
+
+    @property
+    def datasets(self) -> dict[str, Path]:
+        return {name: Path(path).expanduser() for name, path in self.transfer.datasets.items()}
+
+    @property
+    def pretraining(self) -> Pretraining:
+        return Pretraining(
+            image_size=self.data.image_size,
+            epochs=self.data.epochs,
+            pairs=self.pairs,
+            train=self.train,
+            validate=self.validation,
+        )
+
+
+def read_tree() -> dict[str, Any]:
+    """The current folder's params.yaml. What it leaves out, the packaged one gives, with the toybox profile."""
+    packaged = parse_yaml(TEMPLATE / FILE, FILE) | {"profile": "toybox"}
+    own = parse_yaml(FILE, FILE) if FILE.exists() else {}
+    if not isinstance(own, dict):
+        raise UserError(f"{FILE} must hold keys and values, such as `profile: demo`.")
+    for key, value in own.items():
+        both = isinstance(value, dict) and isinstance(packaged.get(key), dict)
+        packaged[key] = packaged[key] | value if both else value
+    return packaged
+
+
+def parse_overrides(overrides: Sequence[str]) -> dict[str, Any]:
+    """Each -S key=value, in the forms that `dvc exp run` takes."""
+    changes = {}
+    for override in overrides:
+        key, equals, value = override.removeprefix(f"{FILE}:").partition("=")
+        if not equals:
+            raise UserError(f"-S {override}: write it as key=value, such as pairs.gap=2.")
+        changes[key.strip().lstrip("+")] = parse_yaml(value, f"-S {override}")
+    return changes
+
+
+def apply(tree: dict[str, Any], changes: dict[str, Any], where: object) -> None:
+    """Set each dotted key of the tree."""
+    for key, value in changes.items():
+        *parents, last = key.split(".")
+        node = tree
+        for parent in parents:
+            if not isinstance(node.get(parent), dict):
+                raise UserError(f"{where}: {key}: {parent} is not a block of keys. {suggest(parent, node)}")
+            node = node[parent]
+        node[last] = deepcopy(value)
+
+
+def resolve(tree: dict[str, Any], changes: dict[str, Any], where: object) -> Params:
+    tree = deepcopy(tree)
+    apply(tree, changes, where)
+    return checked(Params, tree, where)
+
+
+def load(overrides: Sequence[str] = ()) -> Params:
+    return resolve(read_tree(), parse_overrides(overrides), f"{FILE} with -S" if overrides else FILE)

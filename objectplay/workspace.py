@@ -1,0 +1,69 @@
+"""Workspaces: git and DVC repositories that hold dvc.yaml and params.yaml."""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from common.console import say
+from common.errors import UserError
+from objectplay.params import FILE, TEMPLATE, apply, parse_overrides, resolve
+
+# In the source tree each of these is a link to the checkout's own file, so there is one copy.
+FILES = {
+    "dvc.yaml": "dvc.yaml",
+    "params.yaml": "params.yaml",
+    "gitignore": ".gitignore",
+    "dvcignore": ".dvcignore",
+    "dvcconfig": ".dvc/config",
+    "dvcgitignore": ".dvc/.gitignore",
+}
+
+
+def init(folder: Path, overrides: Sequence[str]) -> None:
+    """Make a workspace, with the overrides written into its params.yaml."""
+    yaml = YAML()  # this kind keeps the comments
+    yaml.indent(sequence=4, offset=2)
+    tree, changes = yaml.load(TEMPLATE / FILE), parse_overrides(overrides)
+    resolve(tree, changes, "-S")
+    if taken := [name for name in FILES.values() if (folder / name).exists()]:
+        raise UserError(f"{folder} already has {', '.join(taken)}. Choose a new folder.")
+    if not shutil.which("git"):
+        raise UserError("A workspace needs git. Install it.")
+    for part in (".dvc", "data"):
+        (folder / part).mkdir(parents=True, exist_ok=True)
+    (folder / "data/.gitkeep").touch()
+    for source, target in FILES.items():
+        shutil.copyfile(TEMPLATE / source, folder / target)
+    if changes:
+        apply(tree, changes, "-S")
+        yaml.dump(tree, folder / FILE)
+    paths = [*FILES.values(), "data/.gitkeep"]
+    for command in (
+        ["init", "-q"],
+        ["add", "--", *paths],
+        ["commit", "-qm", "Start a workspace", "--", *paths],
+    ):
+        done = subprocess.run(["git", *command], cwd=folder, capture_output=True, text=True)
+        if done.returncode and command[0] != "commit":
+            raise UserError(f"git {command[0]} failed in {folder}: {done.stderr}")
+    say(f"Made a workspace in {folder}. Run `dvc repro` there.")
+    if done.returncode:
+        say("Its files are not committed yet, and `dvc exp run` needs a commit. Is git's user.name set?")
+
+
+def dvc(
+    *arguments: str, environment: dict[str, str] | None = None, **options: Any
+) -> "subprocess.Popen[str]":
+    """Start this environment's DVC, with this environment's commands first on its PATH."""
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
+    variables = os.environ | {"PATH": path} | (environment or {})
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "dvc", *arguments], env=variables, text=True, **options
+    )

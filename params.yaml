@@ -1,0 +1,100 @@
+# Which block of `profiles` to use. This is the one edit that moves to real data.
+profile: demo
+
+# What goes with a data set. Copy a block for your own.
+profiles:
+  demo:
+    # The video folder. data/demo is rendered when it is first needed.
+    videos: data/demo
+    # The box files.
+    boxes:
+      - data/demo/boxes.csv
+    # Videos to leave out, as glob patterns on their path within the video folder.
+    exclude: []
+    # Who made the videos, for the shards' data card. It may be left out.
+    credit: Toys rendered by objectplay.
+    # The side of the images that the network sees, in pixels.
+    image_size: 32
+    # Passes over the training images. 0 gives the untrained baseline.
+    epochs: 15
+  toybox:
+    # The folder that holds animals/, households/ and vehicles/.
+    videos: data/toybox
+    # The two published box files.
+    boxes:
+      - data/toybox/toybox_fps1_1080p_rot_bbox.csv
+      - data/toybox/toybox_fps1_1080p_hodge_bbox.csv
+    # With one archive only, name the other two: ["households/*", "vehicles/*"].
+    exclude: []
+    # As in the paper.
+    image_size: 224
+    # The authors' code has 50, 80 and 200.
+    epochs: 100
+
+crops:
+  # Samples a second. Each rate gets its own shards. Toybox allows 1, 2, 3 and 6.
+  rates: [1, 3]
+  # The side of the stored crops, in pixels.
+  size: 224
+  # JPEG quality, 1 to 100.
+  quality: 95
+
+# By object, within each class; only where the box files give no split.
+split:
+  # The share of each class's objects that is kept for testing; at least one object.
+  test_fraction: 0.1
+  # Picks the test objects.
+  seed: 0
+
+pairs:
+  # The positive is the same frame (self), or another frame of the same
+  # video (transform), object (object) or class (class).
+  positive: transform
+  # Which shards to train on: one of crops.rates.
+  fps: 1
+  # Seconds between the two frames of a transform pair, or any.
+  gap: any
+  # Exactly the gap (fixed), or at most the gap (range).
+  mode: range
+
+train:
+  # simclr, or the supervised baseline.
+  method: simclr
+  # Sets the first weights, the pairs and the augmentations.
+  seed: 0
+  # Pairs in a step, over all devices together.
+  batch_size: 128
+  # The peak learning rate of SGD.
+  lr: 0.08
+  # The share of the steps in which the rate rises to its peak. A cosine follows.
+  warmup: 0.05
+  # SGD's momentum.
+  momentum: 0.9
+  # SGD's weight decay.
+  weight_decay: 1.0e-6
+  # The temperature of the NT-Xent loss.
+  temperature: 0.1
+  # keep, as in the paper, or ignore the negatives from the anchor's own video, object or class.
+  false_negatives: keep
+
+evaluate:
+  # The share of the training images whose labels the linear probe sees.
+  label_fraction: 0.1
+  # How many labelled subsets to average over.
+  repeats: 5
+  # Picks the subsets and their augmentations.
+  seed: 0
+
+transfer:
+  # The classifier on the frozen encoder: mlp, as in the paper, or linear.
+  head: mlp
+  # Picks the validation images, the augmentations and the head's first weights.
+  seed: 0
+  # A stage for each, as name: path. For example {cifar10: data/cifar-10-batches-py}.
+  datasets: {}
+
+# true: hold some training objects out of all training and score on them, for tuning.
+validate: false
+
+# How many local devices pretrain uses. Changing it reruns nothing.
+devices: 1
