@@ -73,7 +73,7 @@ def digest(*values: Any) -> str:
 def fingerprint(path: Path) -> str:
     """A digest of a file's contents that costs little more than reading it."""
     with path.open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
 def sha256(path: Path) -> str:

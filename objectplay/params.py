@@ -71,7 +71,7 @@ class Params(Settings):
 
 
 def read_tree() -> dict[str, Any]:
-    """The current folder's params.yaml. What it leaves out, the packaged one gives, with the toybox profile."""
+    """The current folder's params.yaml, laid over the packaged one with its toybox profile."""
     packaged = parse_yaml(TEMPLATE / FILE, FILE) | {"profile": "toybox"}
     own = parse_yaml(FILE, FILE) if FILE.exists() else {}
     if not isinstance(own, dict):

@@ -58,7 +58,7 @@ def _decode_needed(
     Two things are left out: frames that are not wanted and that no other refers to, and the rest of
     a GOP once its last wanted frame has gone in.
     """
-    unwanted = "NONREF" if _skips_safely(decoder) else "DEFAULT"
+    may_skip = _skips_safely(decoder)
     unsent, queue = set(ticks), deque(ticks)
     reached = entry = None  # the last keyframe sent, and the one at which the present stretch began
 
@@ -84,7 +84,7 @@ def _decode_needed(
             continue
         if packet.is_keyframe:
             reached = packet.pts
-        decoder.skip_frame = "DEFAULT" if packet.pts in unsent else unwanted
+        decoder.skip_frame = "NONREF" if may_skip and packet.pts not in unsent else "DEFAULT"
         yield from decode(packet)
         unsent.discard(packet.pts)
         while queue and queue[0] not in unsent:

@@ -63,7 +63,7 @@ def boxed_clip(videos: Path, video: Video, out: Path) -> None:
                 drawn["repaired" if latest in video.repaired else "given"] = boxes[latest]
             for kind, box in drawn.items():
                 cv2.rectangle(image, np.rint(box * to_clip).astype(int).tolist(), COLOURS[kind], 2)
-            image[:22] //= 3
+            image[:22] = image[:22] // 3
             for place, (text, colour) in enumerate({**COLOURS, f"frame {number}": (255, 255, 255)}.items()):
                 _write(image, text, (6 + 100 * place, 15), colour)
             yield image

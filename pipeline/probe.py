@@ -75,10 +75,10 @@ def _read_packets(stream: VideoStream) -> _Packets:
         if not packet.size:
             continue
         tick = packet.pts
-        end = (packet.dts or 0 if tick is None else tick) + (packet.duration or 0)
-        if end > latest.get(packet.stream_index, _NO_TIME):
-            latest[packet.stream_index] = end
-        if packet.stream_index != index:
+        end = ((packet.dts or 0) if tick is None else tick) + (packet.duration or 0)
+        if end > latest.get(number := packet.stream.index, _NO_TIME):
+            latest[number] = end
+        if number != index:
             continue
         if packet.is_corrupt:
             raise BadVideo(f"is damaged or cut short after {len(found.ticks)} frames")

@@ -1,6 +1,7 @@
 """Simple shaded 3D toys, drawn as polygons."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -14,7 +15,7 @@ def _rod(radius: float, length: float) -> list[tuple[float, float]]:
     return [(0, -length / 2), (radius, -length / 2), (radius, length / 2), (0, length / 2)]
 
 
-SHAPES = {
+SHAPES: dict[str, list[tuple[Any, ...]]] = {
     "ball": [(_BALL, 10, 1, (0, 0, 0))],
     "block": [(_rod(0.95, 1.3), 4, 1, (0, 0, 0))],
     "cone": [([(0, -0.8), (0.7, -0.8), (0, 1.1)], 10, 1, (0, 0, 0))],

@@ -21,8 +21,9 @@ from training.probe import fit_linear
 from training.scoring_settings import Evaluate
 from training.shards import Samples, Shards, rate_folders
 
-COPIES = 4  # augmented copies of each labelled image, shared by all repeats
-PROBE_C = 0.1
+# Both were chosen on held-out training objects of ETH-80.
+COPIES = 3  # augmented copies of each labelled image, beside the plain one; all repeats share them
+PROBE_C = 0.02
 
 
 def evaluate(shards: Path, run: Path, settings: Evaluate, out: Path, *, validate: bool) -> None:
@@ -87,7 +88,7 @@ def linear_probe(
     labelled, places = np.unique(subsets, return_inverse=True)
     random = np.random.default_rng([seed, 1])
     copies = [augment.draw(random, len(labelled), encoder.size) for _ in range(COPIES)]
-    features = encoder.augmented_features(shard_reader(train, encoder.size), labelled, [*copies])
+    features = encoder.augmented_features(shard_reader(train, encoder.size), labelled, [None, *copies])
     labels, classes = encoder.hardware.upload(train["class_id"][labelled]), len(train.shards.index["classes"])
     probes = (
         fit_linear(features[:, rows], labels[rows], classes, PROBE_C)

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torchvision.models import resnet18
@@ -10,19 +11,26 @@ FEATURES, PROJECTED = 512, 128
 
 
 class _SmallMapConv(nn.Conv2d):
-    """A 3 × 3 convolution that skips the taps that would see only padding.
+    """A 3 × 3 convolution that is one matrix product on a map of up to 2 × 2.
 
-    At 32 px the last stage's output is one pixel, where eight of nine taps do. This is half as fast again.
+    At 32 px the last two stages have such maps, where most taps see only padding.
     """
 
     def forward(self, input: Tensor) -> Tensor:
-        height, width = input.shape[-2:]
-        if max(height, width) > self.stride[0]:
+        count, _, height, width = input.shape
+        if height != width or height > 2:
             return super().forward(input)
-        taps = self.weight[:, :, 1 : 1 + height, 1 : 1 + width]
-        return F.linear(input.permute(0, 2, 3, 1).flatten(1), taps.permute(0, 2, 3, 1).flatten(1), self.bias)[
-            :, :, None, None
-        ]
+        inputs = torch.arange(height, device=input.device)
+        outputs = inputs[:: self.stride[0]]
+        offsets = inputs - outputs[:, None] + 1
+        taps = (3 * offsets[:, None, :, None] + offsets[None, :, None, :]).flatten()
+        weights = self.weight.permute(0, 2, 3, 1).flatten(1, 2).index_select(1, taps)
+        pixels = input.permute(0, 2, 3, 1).flatten(1)
+        result = F.linear(pixels, weights.view(-1, pixels.shape[1]))
+        result = result.view(count, -1, len(outputs), len(outputs)).contiguous(
+            memory_format=torch.channels_last
+        )
+        return result if self.bias is None else result + self.bias.to(result.dtype)[:, None, None]
 
 
 def make_encoder() -> nn.Module:

@@ -76,13 +76,10 @@ def transfer(path: Path, run: Path, settings: Transfer, out: Path) -> None:
     for unreadable in sorted(read.unreadable.values()):
         say(f"Left out, as it cannot be read: {unreadable}")
     if read.unreadable:
-        good_train, good_test = (~np.isin(numbers, list(read.unreadable)) for numbers in (train, test))
-        train, features, test, queries = (
-            train[good_train],
-            features[:, good_train],
-            test[good_test],
-            queries[good_test],
-        )
+        good = np.flatnonzero(~np.isin(train, list(read.unreadable))).tolist()
+        train, features = train[good], features[:, good]
+        good = np.flatnonzero(~np.isin(test, list(read.unreadable))).tolist()
+        test, queries = test[good], queries[good]
     tuning = int((splits[train] == "train").sum())
     if not (0 < tuning < len(train) and len(test)):
         raise UserError(f"{path} has too few readable images to train, validate and test.")

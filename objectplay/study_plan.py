@@ -1,0 +1,152 @@
+"""A study's file, and the distinct training runs that it asks for."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from common.errors import UserError, suggest
+from common.settings import ONE_OR_MANY, Name, Seed, Settings, checked, parse_yaml
+from objectplay.params import FILE, TEMPLATE, Params, parse_overrides, read_tree, resolve
+from training.settings import Pretraining
+
+STUDIES = Path("studies")
+Changes = dict[str, Any]
+
+
+class Reference(Settings):
+    """Someone else's figures, shown only for shards of their source."""
+
+    source: str
+    label: str
+    top1: dict[str, float]
+
+
+class Table(Settings):
+    title: str = ""
+    settings: dict[str, Changes | None] = Field(min_length=1)
+    transfer: bool = False
+    reference: Reference | None = None
+
+
+class StudyFile(Settings):
+    seeds: Annotated[list[Seed], Field(min_length=1), ONE_OR_MANY]
+    base: Changes = Field(default_factory=dict)
+    motions: dict[str, list[str]] = Field(default_factory=dict)
+    tables: dict[Name, Table] = Field(min_length=1)
+
+
+@dataclass(frozen=True)
+class Row:
+    label: str
+    series: str  # the name in the file, which a list of values turns into several rows
+    gap: float | None  # where the series is a list of gaps
+    runs: list[str]  # one for each seed
+
+
+@dataclass
+class StudyPlan:
+    name: str
+    file: StudyFile
+    params: Params  # what all runs share
+    rows: dict[str, list[Row]]  # by table
+    runs: dict[str, Pretraining]
+
+    def runs_of(self, tables: Sequence[str] | None, *, transfer: bool = False) -> list[str]:
+        """The runs of some tables, or of all. With `transfer`, only those that are also transferred."""
+        for table in set(tables or []) - set(self.rows):
+            raise UserError(f"Study {self.name} has no table {table}. It has {', '.join(self.rows)}.")
+        chosen = [t for t in tables or self.rows if self.file.tables[t].transfer or not transfer]
+        return list(dict.fromkeys(run for table in chosen for row in self.rows[table] for run in row.runs))
+
+    def listing(self, tables: Sequence[str] | None) -> Iterator[str]:
+        runs = self.runs_of(tables)
+        for run in runs:
+            used_in = [table for table in self.rows if run in self.runs_of([table])]
+            yield f"{run:{max(map(len, runs))}}  tables {', '.join(used_in)}"
+
+
+def plan_study(name: str, overrides: Sequence[str]) -> StudyPlan:
+    path = _find(name)
+    file = checked(StudyFile, parse_yaml(path, path), path)
+    tree, given = read_tree(), parse_overrides(overrides)
+    profile = str(tree["profile"])
+    shared = _spelt_out(file.base, profile) | _spelt_out(given, profile)
+    params = resolve(tree, shared, f"{FILE} with {path.name}")
+    if _shard_settings(params) != _shard_settings(resolve(tree, {}, FILE)):
+        raise UserError(f"A study uses the shards of {FILE}. Change the profile, crops or split there.")
+
+    seeds = [params.train.seed] if "train.seed" in given else list(dict.fromkeys(file.seeds))
+    plan = StudyPlan(path.stem, file, params, {table: [] for table in file.tables}, {})
+    for table, series, label, changes, gap in _settings(file):
+        where = f"{path}: table {table}, {label}"
+        if others := [
+            key for key in changes if not re.fullmatch(r"(pairs|train)\..*|epochs|image_size", key)
+        ]:
+            raise UserError(
+                f"{where}: a setting may change pairs.*, train.*, epochs and image_size, not {others[0]}."
+            )
+        runs = []
+        for seed in seeds:
+            own = shared | _spelt_out(changes, profile) | {"train.seed": seed}
+            settings = resolve(tree, own, where).pretraining.plainest()
+            runs.append(_run_name(settings, params.pretraining))
+            plan.runs[runs[-1]] = settings
+        plan.rows[table].append(Row(label, series, gap, runs))
+    return plan
+
+
+def _find(name: str) -> Path:
+    known = {path.stem: path for folder in (TEMPLATE / STUDIES, STUDIES) for path in folder.glob("*.yaml")}
+    path = Path(name) if name.endswith(".yaml") else known.get(name)
+    if path is None:
+        raise UserError(
+            f"There is no study {name}. Write it in {STUDIES / name}.yaml. {suggest(name, known)}"
+        )
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]*", path.stem):
+        raise UserError(f"{path}: a study's name may hold only letters, digits, - and _. Rename it.")
+    return path
+
+
+def _spelt_out(changes: Changes, profile: str) -> Changes:
+    """A study writes `epochs` and `image_size` bare, so that it works with any profile."""
+    return {f"profiles.{profile}.{k}" if k in ("epochs", "image_size") else k: v for k, v in changes.items()}
+
+
+def _shard_settings(params: Params) -> object:
+    return (
+        params.profile,
+        params.crops,
+        params.split,
+        params.data.model_dump(exclude={"epochs", "image_size"}),
+    )
+
+
+def _settings(file: StudyFile) -> Iterator[tuple[str, str, str, Changes, float | None]]:
+    """Table, series, label, changes and gap of each row. A list of values gives a row for each."""
+    for name, table in file.tables.items():
+        for series, given in table.settings.items():
+            changes = given or {}
+            lists = {key: values for key, values in changes.items() if isinstance(values, list)}
+            for values in product(*lists.values()):
+                picked = dict(zip(lists, values, strict=True))
+                gap = values[0] if list(lists) == ["pairs.gap"] and not isinstance(values[0], str) else None
+                label = ", ".join([series, *(f"{key.rpartition('.')[2]} {v}" for key, v in picked.items())])
+                yield name, series, label, changes | picked, gap
+
+
+def _run_name(settings: Pretraining, base: Pretraining) -> str:
+    """Such as transform-3fps-fixed0_67-seed0. It names whatever else differs from the study's base."""
+    pairs, train = settings.pairs, settings.train
+    words = [pairs.positive if train.method == "simclr" else train.method, f"{pairs.fps}fps"]
+    if pairs.gap != "any":
+        words.append(f"{pairs.mode}{pairs.gap:g}")
+    own, usual = (
+        s.model_dump(include={"epochs", "image_size"}) | s.train.model_dump() for s in (settings, base)
+    )
+    words += [f"{key}_{own[key]}" for key in own if own[key] != usual[key] and key not in ("method", "seed")]
+    return re.sub(r"[^\w-]", "_", "-".join([*words, f"seed{train.seed}"]))
