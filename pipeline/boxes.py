@@ -78,7 +78,12 @@ def boxes(manifest_path: Path, rates: Sequence[int], settings: Split, out: Path,
         "excluded": manifest.excluded,
     }
     tables.save(out, table, note)
-    write_json(counts_out, _counts(table, manifest, unsampled))
+    counts = _counts(table, manifest, unsampled)
+    write_json(counts_out, counts)
+    for name, of_rate in counts["samples"].items():
+        say(f"{name}: {of_rate['all']:,} samples, {of_rate['test']:,} of them test.")
+    if changed := [f"{what} {count}" for what, count in counts["boxes"].items() if count]:
+        say(f"Boxes: {', '.join(changed)}.")
 
 
 def _sample(video: Video, rates: Sequence[int]) -> dict[str, np.ndarray]:

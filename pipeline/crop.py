@@ -60,17 +60,10 @@ def _part(frame: av.VideoFrame, x: int, y: int, width: int, height: int) -> av.V
 
 def resize(image: np.ndarray, size: int) -> np.ndarray:
     """A square of `size` pixels, antialiased."""
-    height, width = image.shape[:2]
-    halvings = (min(height, width) // size).bit_length() - 1
-    if max(height, width) < size:
-        return cv2.resize(image, (size, size), interpolation=cv2.INTER_CUBIC)
-    if halvings < 1 or max(height, width) > size << (halvings + 1):
-        return cv2.resize(image, (size, size), interpolation=cv2.INTER_AREA)
-    # Averaging areas is four times as fast by exact halves. The first step shrinks by less than two,
-    # so it too reads every pixel.
-    for level in range(halvings, -1, -1):
-        image = cv2.resize(image, (size << level, size << level), interpolation=cv2.INTER_LINEAR)
-    return image
+    while min(image.shape[:2]) >= 2 * size:  # averaging areas is several times as fast by exact halves
+        image = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    method = cv2.INTER_AREA if max(image.shape[:2]) > size else cv2.INTER_CUBIC
+    return cv2.resize(image, (size, size), interpolation=method)
 
 
 def to_jpeg(image: np.ndarray, size: int, quality: int) -> bytes:

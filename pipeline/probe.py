@@ -136,9 +136,11 @@ def _decoded_times(path: Path, time_base: Fraction, fps: Fraction) -> tuple[np.n
     # Times that were stored in decode order come out shuffled among near neighbours.
     order = np.argsort(ticks, kind="stable")
     ticks, shuffled_by = ticks[order], np.abs(order - np.arange(len(order))).max()
-    if ticks[0] != _NO_TIME and (np.diff(ticks) > 0).all() and shuffled_by <= 16:
-        return ticks, time_base
-    return np.arange(len(ticks)), 1 / fps
+    numbers = np.arange(len(ticks))
+    if ticks[0] == _NO_TIME or shuffled_by > 16 or 2 * len(np.unique(ticks)) <= len(ticks):
+        return numbers, 1 / fps  # missing, restarting or stuck: they are no clock
+    # Frames that share a time are parted by a hundredth of a tick.
+    return np.maximum.accumulate(100 * (ticks - ticks[0]) - numbers) + numbers, time_base / 100
 
 
 def _turn(frame: av.VideoFrame) -> list[bool]:

@@ -1,0 +1,51 @@
+"""Shards of any size for timing, packed by the product's own shard stage. Needs no video library."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import cv2
+import numpy as np
+import pyarrow as pa
+
+from pipeline import tables
+from pipeline.shard import shard
+
+CLASSES, PICTURES, VIDEO_LENGTH = 4, 64, 16
+
+
+def write_shards(out: Path, count: int, test_share: float = 0.1) -> Path:
+    """`count` training samples at 1 fps and 224 px, which cycle through JPEGs of about a real crop's size."""
+    random = np.random.default_rng(0)
+    jpegs = []
+    for number in range(PICTURES):
+        image = cv2.resize(
+            random.integers(60, 200, (24, 24, 3), np.uint8), (224, 224), interpolation=cv2.INTER_CUBIC
+        )
+        cv2.circle(image, (112, 112), 25 * (1 + number % CLASSES), (255, 255, 255), 16)
+        jpegs.append(cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 90])[1].tobytes())
+    sizes = np.array([len(jpeg) for jpeg in jpegs])
+    first_test = -(-count // VIDEO_LENGTH) * VIDEO_LENGTH
+    numbers = np.concatenate([np.arange(count), first_test + np.arange(int(count * test_share))])
+    video, step = np.divmod(numbers, VIDEO_LENGTH)
+    label, names = video % CLASSES, video.astype(str)
+    rows = {
+        **dict.fromkeys(["key_stem", "object", "video"], names),
+        **dict.fromkeys(["motion", "box_source"], [""] * len(step)),
+        **dict.fromkeys(["box", "crop"], [[0, 0, 224, 224]] * len(step)),
+        **{"step": step, "frame": step, "timestamp": step * 1.0, "rate": np.ones_like(step)},
+        **{
+            "class": label.astype(str),
+            "class_id": label,
+            "split": np.where(numbers < count, "train", "test"),
+        },
+    }
+    picture = label + CLASSES * random.integers(PICTURES // CLASSES, size=len(label))
+    with TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        note = {"classes": list(map(str, range(CLASSES))), "source": "", "credit": "", "settings": {}}
+        tables.save(folder / "boxes.parquet", pa.table(rows), note)
+        (folder / "crops.bin").write_bytes(b"".join(jpegs))
+        places = pa.table({"offset": (sizes.cumsum() - sizes)[picture], "size": sizes[picture]})
+        tables.save(folder / "crops.parquet", places, {"size": 224})
+        shard(folder / "boxes.parquet", folder, out)
+    return out

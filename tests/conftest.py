@@ -1,0 +1,68 @@
+import shutil
+from itertools import product
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import settings
+
+from tests.support import HEADER, build, cli, write_boxes
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def one_thread():
+    """As in the commands that the tests start, so that weights can be compared bit for bit."""
+    import torch
+
+    torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def source(tmp_path_factory):
+    """Three classes that are easy to tell apart, of three objects, with two 4 s videos each."""
+    from tests.clips import encode  # here, so that the CUDA tests run without ffmpeg
+
+    folder = tmp_path_factory.mktemp("source")
+    rows = []
+    for (kind, name), number, take in product(enumerate(["bar", "dot", "ring"]), (1, 2, 3), "ab"):
+        frames = np.full((25, 64, 96, 3), 30 + 15 * number + 9 * (take == "b"), np.uint8)
+        for frame, image in enumerate(frames):
+            colour, x = (255, 160 + 20 * number, 180), 34 + frame
+            if name == "bar":
+                cv2.line(image, (x - 18, 32), (x + 18, 32), colour, 7)
+            else:
+                cv2.circle(image, (x, 32), 7 * kind + 3, colour, -1 if name == "dot" else 4)
+        video = f"{name}/{name}{number}{take}.mp4"
+        encode(folder / "videos" / video, frames, fps=6)
+        split = "test" if number == 3 else "train"
+        rows += [(video, name, number, frame, 10 + frame, 8, 48, 48, split) for frame in (0, 12, 24)]
+    write_boxes(folder / "boxes.csv", rows, f"{HEADER},split")
+    return folder
+
+
+@pytest.fixture
+def own_source(source, tmp_path):
+    """A copy that a test may change."""
+    shutil.copytree(source / "videos", tmp_path / "videos")
+    shutil.copy(source / "boxes.csv", tmp_path)
+    return tmp_path
+
+
+@pytest.fixture(scope="session")
+def shards(source):
+    return build(source)
+
+
+@pytest.fixture(scope="session")
+def run(shards, tmp_path_factory, one_thread):
+    out = tmp_path_factory.mktemp("run") / "run"
+    cli("pretrain", shards, "--out", out, S=["profiles.toybox.epochs=3"])
+    return out

@@ -1,0 +1,92 @@
+"""What only a GPU can show. These need neither DVC, PyAV nor ffmpeg."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from benchmarks.stand_ins import write_shards
+from objectplay.params import load
+from tests.support import cli, overrides, read_json
+from training import augment, hardware
+from training.images import Images
+from training.plan import Plan
+from training.ranks import Ranks
+from training.trainer import Trainer
+
+pytestmark = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")]
+
+
+@pytest.fixture(scope="module")
+def stand_ins(tmp_path_factory):
+    return write_shards(tmp_path_factory.mktemp("shards"), 1024)
+
+
+def trainer_on(shards, device):
+    settings = load([option[2:] for option in overrides("profiles.toybox.epochs=4")]).pretraining
+    return Trainer(Plan(shards, settings), device, Ranks())
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_augmentation_equals_the_cpus(compiled):
+    images = torch.randint(256, (64, 3, 64, 64), dtype=torch.uint8)
+    draws = augment.draw(np.random.default_rng(0), 64, 64)
+    on_cpu, on_gpu = (
+        augment.Augmenter(hardware.Hardware(torch.device(d), torch.float32)) for d in ("cpu", "cuda")
+    )
+    if compiled:
+        on_gpu.compile()
+    assert (on_gpu(images.cuda(), draws).cpu() - on_cpu(images, draws)).abs().max() < 1e-3
+
+
+@pytest.mark.parametrize("keep", [0, 7, 20])
+def test_decoding_ahead_gives_the_right_images(keep):
+    random = np.random.default_rng(0)
+    pixels, wanted = (
+        random.integers(256, size=(20, 8, 8, 3), dtype=np.uint8),
+        random.integers(20, size=(30, 6)),
+    )
+    batches = Images(pixels.__getitem__, 8, hardware.choose(), batch=6, keep=keep).batches(wanted)
+    assert np.array_equal(torch.stack(list(batches)).permute(0, 1, 3, 4, 2).cpu(), pixels[wanted])
+
+
+@pytest.mark.parametrize("precision", [torch.float16, None])
+def test_the_loss_falls_and_no_step_waits_for_the_device(stand_ins, precision):
+    chosen = hardware.choose()
+    trainer = trainer_on(stand_ins, hardware.Hardware(chosen.device, precision or chosen.precision))
+    first = trainer.epoch(0, lambda: None)
+    modes = iter(["error"] * (trainer.plan.steps_per_epoch - 1) + ["default"])
+    try:
+        trainer.epoch(1, lambda: torch.cuda.set_sync_debug_mode(next(modes)))
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert trainer.epoch(2, lambda: None)[0] < first[0]
+
+
+def test_pretrain_then_evaluate(stand_ins):
+    cli(
+        "pretrain",
+        stand_ins,
+        "--out",
+        "run",
+        S=["train.method=supervised", "train.lr=0.01", "profiles.toybox.epochs=3"],
+    )
+    cli("evaluate", stand_ins, "--run", "run", "--out", "results")
+    assert read_json(Path("run/run.json"))["hardware"]["device"] != "CPU"
+    assert read_json(Path("results/metrics.json"))["top1"] > 50
+    assert not any(weights.is_cuda for weights in torch.load("run/encoder.pt").values())
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two CUDA devices")
+def test_two_gpus_with_synchronised_batch_norm_train_as_one_does(stand_ins):
+    losses = []
+    for devices in (1, 2):
+        changes = overrides(f"devices={devices}", "train.lr=1e-6")
+        subprocess.run(
+            [sys.executable, "-m", "objectplay", "pretrain", stand_ins, "--out", "run", *changes], check=True
+        )
+        losses.append(float(Path("run/history.csv").read_text().split()[1].split(",")[1]))
+    assert losses[0] == pytest.approx(losses[1], abs=0.01)
