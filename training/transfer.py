@@ -18,7 +18,7 @@ from training.scoring_settings import Transfer
 MAX_UNREADABLE = 5
 # Each head's solver, its one free setting, and the values that are tried on the validation images.
 HEADS = {
-    "mlp": (fit_mlp, "lr", (0.003, 0.01, 0.03, 0.1)),
+    "mlp": (fit_mlp, "lr", (0.003, 0.01, 0.03, 0.1, 0.3)),
     "linear": (fit_linear, "c", (0.001, 0.01, 0.1, 1.0)),
 }
 
@@ -35,7 +35,7 @@ def load_image(source: Path | np.ndarray, size: int) -> np.ndarray:
         return np.asarray(ImageOps.fit(image.convert("RGB"), (size, size), Image.Resampling.BILINEAR))
 
 
-class _Reader:
+class ImageReader:
     """Reads a data set's images, and notes the ones that cannot be read."""
 
     def __init__(self, dataset: Dataset, size: int) -> None:
@@ -61,7 +61,7 @@ class _Reader:
 def transfer(path: Path, run: Path, settings: Transfer, out: Path) -> None:
     """Write metrics.json and predictions.csv to `out`."""
     dataset, encoder = open_dataset(path, settings.seed), Encoder(run)
-    read = _Reader(dataset, encoder.size)
+    read = ImageReader(dataset, encoder.size)
     classes, labels = np.unique([entry.class_name for entry in dataset.entries], return_inverse=True)
     splits = np.array([entry.split for entry in dataset.entries])
     # The validation images come last, so that leaving them out takes no copy of the features.

@@ -6,7 +6,9 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
+from torchvision.models import resnet18
 
 from common.errors import UserError
 from tests.support import DATA, cli, needs_data, read_json
@@ -147,7 +149,11 @@ def colours(tmp_path):
 
 
 @pytest.mark.parametrize("head", ["mlp", "linear"])
-def test_a_head_is_chosen_without_the_test_images(colours, run, tmp_path, head):
+def test_a_head_is_chosen_without_the_test_images(colours, tmp_path, head):
+    run = touch(tmp_path / "plain", ["run.json"])  # any ResNet-18 will do, with or without its fc
+    (run / "run.json").write_text('{"image_size": 32, "mean": [0.5, 0.5, 0.5], "std": [0.3, 0.3, 0.3]}')
+    torch.manual_seed(0)
+    torch.save(resnet18().state_dict(), run / "encoder.pt")
     cli("transfer", colours, "--run", run, "--out", "first", S=[f"transfer.head={head}"])
     for old, new in ("rx", "gr", "bg", "xb"):
         (colours / "test" / old).rename(colours / "test" / new)

@@ -1,0 +1,108 @@
+"""Every stage and command at Toybox's size: its real boxes, with 2,520 small stand-in videos.
+
+python -m benchmarks.rehearsal FOLDER
+"""
+
+import csv
+import resource
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from fractions import Fraction
+from pathlib import Path
+
+import imageio_ffmpeg
+import numpy as np
+
+from benchmarks.measure import DATA, cost_of, cost_of_command, print_table
+from common.files import read_json
+from pipeline import toybox
+
+BOXES = [DATA / "toybox/toybox_rot_frames_fixed.csv", DATA / "toybox/toybox_fps1_1080p_hodge_bbox.csv"]
+
+
+def make_videos(folder: Path) -> None:
+    """IBBP at 29.97 fps and 256 × 144, each as long as its boxes need."""
+    last = {}
+    for path in BOXES:
+        for row in csv.DictReader(path.read_text().splitlines()):
+            last[row["ca"], int(row["no"]), row["tr"]] = int(row["fr"])
+    folder.mkdir(parents=True)
+    made: dict[int, Path] = {}
+    for (class_name, number, motion), fr in last.items():
+        stem = f"{class_name}_{number:02}_pivothead"
+        path = folder / toybox.CLASSES[class_name][0] / stem / f"{stem}_{motion}.mp4"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if made.setdefault(fr, path) != path:
+            shutil.copy(made[fr], path)
+            continue
+        frames = int(toybox.source_frame(np.array(fr), Fraction(30000, 1001))) + 20
+        command = [
+            "-f",
+            "lavfi",
+            "-i",
+            "testsrc2=256x144:30000/1001",
+            "-frames",
+            str(frames),
+            "-preset",
+            "superfast",
+        ]
+        command += ["-crf", "30", "-x264-params", "bframes=2:b-adapt=0:b-pyramid=none:keyint=15", str(path)]
+        subprocess.run([imageio_ffmpeg.get_ffmpeg_exe(), "-v", "error", *command], check=True)
+
+
+def train(shards: Path, started: float) -> None:
+    """In a process of its own: the first step, then an epoch's images, then more steps with them kept."""
+    from objectplay.params import load
+    from training import hardware
+    from training.plan import Plan
+    from training.ranks import Ranks
+    from training.trainer import Trainer
+
+    plan = Plan(shards, load(["profile=toybox", "pairs.fps=3", "pairs.gap=0.67"]).pretraining)
+    trainer = Trainer(plan, hardware.choose(), Ranks())
+
+    def steps(count: int) -> None:
+        with suppress(StopIteration):
+            trainer.epoch(0, iter(range(count - 1)).__next__)
+
+    steps(1)
+    print(f"First step of {len(plan.samples):,} images at 224 px: done after {time.time() - started:.1f} s")
+    print(f"An epoch's pairs: {1000 * cost_of(lambda: plan.batches(1)).seconds:.0f} ms")
+    batches = plan.batches(0).reshape(plan.steps_per_epoch, -1)
+    seconds = cost_of(lambda: sum(map(len, trainer.images.batches(batches)))).seconds
+    print(f"An epoch's images, without the model: {batches.size / seconds:,.0f} a second")
+    steps(3)
+    print(f"Peak host memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f} GB")
+
+
+def main(folder: Path) -> None:
+    if not (folder / "videos").exists():
+        make_videos(folder / "videos")
+    work = folder / "workspace"
+    shutil.rmtree(work, ignore_errors=True)
+    profile = f"{{videos: {folder}/videos, boxes: [{BOXES[0]}, {BOXES[1]}], image_size: 32, epochs: 0}}"
+    commands = {
+        "objectplay --help": "objectplay --help",
+        **{
+            f"dvc repro -s {stage}": f"dvc repro -q -s {stage}"
+            for stage in ("scan", "boxes", "extract", "shard")
+        },
+        "dvc repro: untrained encoder and evaluation, 32 px": "dvc repro -q",
+        "dvc repro, nothing to do": "dvc repro -q",
+        "objectplay pairs, 3 fps": "objectplay pairs data/shards -S pairs.fps=3",
+        "objectplay preview --video": "objectplay preview --video cat_04_pivothead_rxplus.mp4",
+    }
+    cost_of_command("objectplay", "init", work, "-Sprofile=toybox", f"-Sprofiles.toybox={profile}")
+    costs = {name: cost_of_command(*command.split(), cwd=work) for name, command in commands.items()}
+    rows = ([name, f"{cost.seconds:.2f}", f"{cost.peak_mb:.0f}"] for name, cost in costs.items())
+    print_table(["Command", "Seconds", "Peak MB"], rows)
+    for rate, counts in read_json(work / "data/counts.json")["samples"].items():
+        print(f"{rate}: {counts['all']:,} samples, {counts['test']:,} test", flush=True)
+    subprocess.run([sys.executable, "-m", __spec__.name, work / "data/shards", str(time.time())], check=True)
+
+
+if __name__ == "__main__":
+    train(Path(sys.argv[1]), float(sys.argv[2])) if sys.argv[2:] else main(Path(sys.argv[1]).absolute())

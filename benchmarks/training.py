@@ -1,0 +1,65 @@
+"""Views a second: ours, the bare model, lightly and the authors' recipe. python -m benchmarks.training"""
+
+import argparse
+import statistics
+import warnings
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks import training_peers as peers
+from benchmarks.measure import cost_of, print_table, ratio, take_turns
+from benchmarks.stand_ins import write_shards
+from objectplay.params import load
+from training import hardware
+from training.plan import Plan
+from training.ranks import Ranks
+from training.trainer import Trainer
+
+BATCH = 128
+
+
+def compare(
+    device: hardware.Hardware, size: int, steps: int, rounds: int, compiled: bool
+) -> dict[str, list[float]]:
+    changes = ["profile=toybox", f"profiles.toybox.image_size={size}", f"train.batch_size={BATCH}"]
+    changes += ["pairs={positive: transform, fps: 1, gap: any, mode: range}", "train.method=simclr"]
+    with TemporaryDirectory() as folder:
+        plan = Plan(write_shards(Path(folder), steps * BATCH), load(changes).pretraining)
+    trainer = Trainer(plan, device, Ranks())
+    if compiled:
+        trainer.compile()
+    epochs = {
+        "objectplay": lambda: trainer.epoch(0, lambda: None),
+        "bare model": peers.bare_model(plan, device, compiled=compiled),
+        "lightly": peers.lightly(plan, device, compiled=compiled),
+        "authors": peers.authors(plan, device),
+    }
+    views = 2 * BATCH * steps
+    speeds = {name: lambda epoch=epoch: views / cost_of(epoch).seconds for name, epoch in epochs.items()}
+    take_turns(speeds, 1)  # to warm up
+    return take_turns(speeds, rounds)
+
+
+def main() -> None:
+    device = hardware.choose()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sizes", type=int, nargs="+", default=[224] if device.is_gpu else [224, 64])
+    parser.add_argument("--rounds", type=int, default=2 if device.is_gpu else 3)
+    parser.add_argument("--compile", action="store_true", help="as a long run on a GPU does; takes longer")
+    arguments = parser.parse_args()
+    warnings.filterwarnings("ignore", "This DataLoader will create")
+    rows = []
+    for size in arguments.sizes:
+        steps = 48 if device.is_gpu else 2 if size > 128 else 8
+        speeds = compare(device, size, steps, arguments.rounds, arguments.compile)
+        ours = speeds.pop("objectplay")
+        others = (
+            f"{statistics.median(theirs):,.0f} ({ratio(ours, theirs):.2f}×)" for theirs in speeds.values()
+        )
+        rows.append([f"{size} px", f"{statistics.median(ours):,.0f}", *others])
+    print(f"{device.name}, {device.precision}. Views a second, and ours as a multiple of each.\n")
+    print_table(["Size", "objectplay", *speeds], rows)
+
+
+if __name__ == "__main__":
+    main()

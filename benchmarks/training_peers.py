@@ -1,0 +1,110 @@
+"""The other ways to train: the bare model, lightly, and the authors' recipe. Each gives an epoch to time."""
+
+import io
+import os
+from collections.abc import Callable, Iterable
+
+import torch
+from PIL import Image
+from torch import nn
+from torchvision import transforms
+from torchvision.models import resnet18
+
+from common.parallel import cores
+from training import augment
+from training.hardware import Hardware
+from training.images import shard_reader
+from training.loss import nt_xent
+from training.model import make_network
+from training.plan import Plan
+from training.shards import Samples
+
+
+def pil_augmentation(size: int) -> transforms.Compose:
+    return transforms.Compose(
+        [
+            transforms.RandomApply([transforms.ColorJitter(0.8, 0.8, 0.8, 0.2)], p=0.8),
+            transforms.RandomGrayscale(0.2),
+            transforms.RandomCrop(size, padding=round(size * augment.PADDING)),
+            transforms.RandomHorizontalFlip(),
+            transforms.ToTensor(),
+            transforms.Normalize(augment.MEAN, augment.STD),
+        ]
+    )
+
+
+class Views(torch.utils.data.Dataset):
+    """One image at a time through PIL, from JPEGs that are in memory and already of the right size."""
+
+    def __init__(self, samples: Samples, size: int, groups: list[list[int]]) -> None:
+        self.groups, self.transform, self.jpegs = groups, pil_augmentation(size), {}
+        read = shard_reader(samples, size)
+        for number in {number for group in groups for number in group}:
+            Image.fromarray(read(number)).save(buffer := io.BytesIO(), "JPEG", quality=90)
+            self.jpegs[number] = buffer.getvalue()
+
+    def __len__(self) -> int:
+        return len(self.groups)
+
+    def __getitem__(self, item: int) -> torch.Tensor:
+        return torch.stack([self.transform(Image.open(io.BytesIO(self.jpegs[n]))) for n in self.groups[item]])
+
+
+def _loader(plan: Plan, workers: int, **options) -> Iterable[torch.Tensor]:
+    views = Views(plan.samples, plan.settings.image_size, plan.batches(0).reshape(-1, 2).tolist())
+    return torch.utils.data.DataLoader(views, plan.batch_size, num_workers=workers, **options)
+
+
+def _epoch(
+    network: nn.Module, loss_of: Callable, batches: Iterable, device: Hardware, *, tuned: bool
+) -> Callable:
+    layout = torch.channels_last if tuned else torch.contiguous_format
+    network.to(device.device, memory_format=layout)
+    optimiser = torch.optim.SGD(network.parameters(), 0.08, 0.9, weight_decay=1e-6, fused=tuned or None)
+    scaler = torch.amp.GradScaler(device.device.type, enabled=device.precision == torch.float16)
+
+    def epoch() -> float:
+        for pairs in batches:
+            views = pairs.to(device.device, non_blocking=True).flatten(0, 1).contiguous(memory_format=layout)
+            optimiser.zero_grad()
+            with device.autocast():
+                outputs = network(views)
+            loss = loss_of(outputs.float())
+            scaler.scale(loss).backward()
+            scaler.step(optimiser)
+            scaler.update()
+        return loss.item()
+
+    return epoch
+
+
+def bare_model(plan: Plan, device: Hardware, *, compiled: bool) -> Callable:
+    size, network = plan.settings.image_size, make_network("simclr", 0)
+    views = torch.randn(2 * plan.batch_size, 3, size, size)
+    views = views.to(device.device, device.precision, memory_format=torch.channels_last)
+    if compiled:
+        network.compile(dynamic=False)
+    batches = [views.unflatten(0, (-1, 2))] * plan.steps_per_epoch
+    return _epoch(network, lambda outputs: nt_xent(outputs, 0.1)[0], batches, device, tuned=True)
+
+
+def _backbone() -> nn.Module:
+    return nn.Sequential(*list(resnet18().children())[:-1], nn.Flatten())
+
+
+def lightly(plan: Plan, device: Hardware, *, compiled: bool) -> Callable:
+    os.environ["LIGHTLY_DID_VERSION_CHECK"] = "True"  # or importing it asks a server
+    from lightly.loss import NTXentLoss
+    from lightly.models.modules import SimCLRProjectionHead
+
+    network = nn.Sequential(_backbone(), SimCLRProjectionHead(512, 512, 128, batch_norm=False))
+    if compiled:
+        network.compile(dynamic=False)
+    loader, loss = _loader(plan, cores(), persistent_workers=True, pin_memory=device.is_gpu), NTXentLoss(0.1)
+    return _epoch(network, lambda outputs: loss(outputs[0::2], outputs[1::2]), loader, device, tuned=True)
+
+
+def authors(plan: Plan, device: Hardware) -> Callable:
+    network = nn.Sequential(_backbone(), make_network("simclr", 0).head)
+    loader, fp32 = _loader(plan, 4, persistent_workers=True), Hardware(device.device, torch.float32)
+    return _epoch(network, lambda outputs: nt_xent(outputs, 0.1)[0], loader, fp32, tuned=False)
