@@ -15,7 +15,7 @@ class NoVideos(UserError):
 def refuse_if_any(problems: Sequence[str], remedy: str = "") -> None:
     """Raise one error that lists every problem."""
     if len(problems) > 1:
-        problems = [f"{len(problems)} problems:", *(f"  {problem}" for problem in problems)]
+        problems = ["there are several problems.", *(f"  {problem}" for problem in problems)]
     if problems:
         raise UserError("\n".join([*problems, remedy]).rstrip())
 

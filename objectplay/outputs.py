@@ -46,6 +46,8 @@ class Output:
         if any(_SHARD_FILE.fullmatch(name.as_posix()) for name in new):
             present = (path.relative_to(self.folder) for path in self.folder.glob("*fps/*"))
             old = [name for name in present if _SHARD_FILE.fullmatch(name.as_posix())]
+            built = {name.parent for name in old if name.suffix in (".tar", ".parquet")}
+            old = [name for name in old if name.parent in built]
         for name in new:
             flush(self.staging / name)
         for name in sorted(old + new, key=lambda name: name.name not in SEALS):
@@ -81,5 +83,6 @@ def claim(folder: Path) -> Iterator[Output]:
         output.staging.mkdir()
         yield output
     finally:
-        shutil.rmtree(output.staging, ignore_errors=True)
+        worth_keeping = (output.scratch / "kept").exists()
+        shutil.rmtree(output.staging if worth_keeping else output.scratch, ignore_errors=True)
         lock.release()

@@ -37,7 +37,10 @@ def run_stage(name: str, overrides: Sequence[str], run: Path, results: Path, dat
     if name == "scan":
         _scan(params)
         return
+    # scan has written these, unless the stage is run by itself or something has changed since.
     _write_stamp(name, stamps.code(name))
+    if name == "transfer":
+        _stamp_dataset(params, dataset)
     declared = definition(name)
     before = _inputs(declared, params, run, dataset)
 
@@ -61,16 +64,21 @@ def run_stage(name: str, overrides: Sequence[str], run: Path, results: Path, dat
 
 def write_stamps(params: Params) -> None:
     """Bring stamps/ up to date with the installed code and the transfer data sets."""
-    wanted = {stage: stamps.code(stage) for stage in stamps.MODULES if stage != "scan"}
-    if params.datasets:
-        from training.datasets import stamp
-
-        wanted |= {f"dataset-{name}": stamp(path) for name, path in params.datasets.items()}
-    for name, value in wanted.items():
-        _write_stamp(name, value)
+    for stage in stamps.MODULES.keys() - {"scan"}:
+        _write_stamp(stage, stamps.code(stage))
+    for name in params.datasets:
+        _stamp_dataset(params, name)
     for path in STAMPS.glob("dataset-*"):
-        if path.name not in wanted:
+        if path.name.removeprefix("dataset-") not in params.datasets:
             path.unlink()
+
+
+def _stamp_dataset(params: Params, name: str) -> None:
+    from training.datasets import stamp
+
+    if name not in params.datasets:
+        raise UserError(f"params.yaml: transfer.datasets no longer lists {name}. Run the command again.")
+    _write_stamp(f"dataset-{name}", stamp(params.datasets[name]))
 
 
 def _write_stamp(name: str, value: str) -> None:

@@ -15,7 +15,8 @@ class Cropper:
 
     def __init__(self, probe: Probe) -> None:
         self._probe = probe
-        self._stored_size = (probe.height, probe.width) if probe.turn[0] else (probe.width, probe.height)
+        width, height = (probe.height, probe.width) if probe.turn[0] else (probe.width, probe.height)
+        self._stored_size = (width + sum(probe.margins[:2]), height + sum(probe.margins[2:]))
         self._converter = VideoReformatter()
 
     def cut(self, frame: av.VideoFrame, rectangle: Sequence[int]) -> np.ndarray:
@@ -33,6 +34,7 @@ class Cropper:
         return pixels[:: -1 if mirror_y else 1, :: -1 if mirror_x else 1]
 
     def _convert(self, frame: av.VideoFrame, left: int, top: int, width: int, height: int) -> np.ndarray:
+        left, top = left + self._probe.margins[0], top + self._probe.margins[2]
         size = self._stored_size  # a stream that changes its size is scaled back, as ffmpeg does
         if (
             frame.format.name in ("yuv420p", "yuvj420p")

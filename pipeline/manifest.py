@@ -19,7 +19,8 @@ class Probe:
     width: int  # upright, like height and pixel_aspect
     height: int
     pixel_aspect: float
-    turn: list[bool]  # what sets a stored frame upright: transpose, then mirror x, then mirror y
+    margins: list[int]  # hidden at the left, right, top and bottom of a stored frame
+    turn: list[bool]  # what then sets it upright: transpose, then mirror x, then mirror y
     nominal_fps: str
     time_base: str
     first_tick: int

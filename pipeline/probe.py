@@ -12,6 +12,7 @@ from av.video.stream import VideoStream
 
 from common.files import fingerprint
 from common.parallel import stop_if_cancelled
+from pipeline import display
 from pipeline.container import BadVideo, decode_all, open_video
 from pipeline.manifest import Probe
 
@@ -43,20 +44,21 @@ def probe(path: Path) -> Probe:
         time_base = stream.time_base or 1 / fps
         aspect = float(stream.sample_aspect_ratio or 1)
         ticks, keyframes = np.sort(found.ticks), found.keyframes
+        margins, turn = display.margins(stream), display.turn(frame)
         mapped = _packets_are_frames(stream, found, frame)
     if not mapped:
         ticks, time_base = _decoded_times(path, time_base, fps)
         keyframes = []
-    turn = _turn(frame)
-    width, height, aspect = (
-        (frame.height, frame.width, 1 / aspect) if turn[0] else (frame.width, frame.height, aspect)
-    )
+    width, height = frame.width - sum(margins[:2]), frame.height - sum(margins[2:])
+    if turn[0]:
+        width, height, aspect = height, width, 1 / aspect
     return Probe(
         size_bytes=path.stat().st_size,
         fingerprint=fingerprint(path),
         width=width,
         height=height,
         pixel_aspect=aspect,
+        margins=margins,
         turn=turn,
         nominal_fps=str(fps),
         time_base=str(time_base),
@@ -141,18 +143,6 @@ def _decoded_times(path: Path, time_base: Fraction, fps: Fraction) -> tuple[np.n
         return numbers, 1 / fps  # missing, restarting or stuck: they are no clock
     # Frames that share a time are parted by a hundredth of a tick.
     return np.maximum.accumulate(100 * (ticks - ticks[0]) - numbers) + numbers, time_base / 100
-
-
-def _turn(frame: av.VideoFrame) -> list[bool]:
-    """The display matrix as: transpose, mirror x, mirror y."""
-    side_data = frame.side_data.get("DISPLAYMATRIX")
-    if side_data is None:
-        return [False, False, False]
-    # It sends the stored point (x, y) to (a x + c y, b x + d y).
-    (a, b), (c, d) = np.frombuffer(bytes(side_data), np.int32).reshape(3, 3)[:2, :2].tolist()
-    if frame.rotation % 90:
-        raise BadVideo(f"has a rotation tag of {frame.rotation}°, not a right angle; encode it upright")
-    return [True, c < 0, b < 0] if abs(b) > abs(a) else [False, a < 0, d < 0]
 
 
 def _runs(values: np.ndarray) -> list[list[int]]:

@@ -17,6 +17,7 @@ from pipeline.manifest import Manifest, Probe, Video
 from pipeline.probe import probe
 from pipeline.track import Track
 
+MAX_ROWS_LISTED = 100
 BAD_VIDEO_REMEDY = "Restore each missing or damaged video, or leave it out with the profile's `exclude`."
 
 
@@ -54,6 +55,8 @@ def scan(
     dropped = Counter(after_end=0, collapsed_at_end=0)
     manifest.videos = [t.place(probes[t.name], problems, dropped) for t in tracks if t.name in probes]
     manifest.dropped = dict(dropped)
+    if len(problems) > MAX_ROWS_LISTED:
+        problems[MAX_ROWS_LISTED:] = [f"And {len(problems) - MAX_ROWS_LISTED:,} more in the box files."]
     refuse_if_any(problems + bad_videos, BAD_VIDEO_REMEDY if bad_videos else "")
     if not tracks:
         raise UserError(f"{', '.join(map(str, box_files))}: no row names a video that is not excluded.")

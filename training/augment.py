@@ -72,7 +72,7 @@ def _blend(images: Tensor, weights: Tensor) -> Tensor:
     red, green, blue = images.split(1, dim=1)
     gray = (red * 0.2989).add_(green, alpha=0.587).add_(blue, alpha=0.114)
     mean = gray.mean((2, 3), keepdim=True)
-    return images.mul_(own).add_(gray.mul_(of_gray).add_(mean * of_mean)).clamp_(0, 1)
+    return torch.addcmul(torch.addcmul(mean * of_mean, gray, of_gray), images, own).clamp_(0, 1)
 
 
 def _turn_hue(images: Tensor, turns: Tensor) -> Tensor:

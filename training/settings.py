@@ -71,7 +71,7 @@ class Train(Settings):
     batch_size: int = Field(ge=2, le=65_536)
     lr: float = Field(gt=0)
     warmup: float = Field(ge=0, lt=1)
-    momentum: float = Field(gt=0, lt=1)
+    momentum: float = Field(ge=0, lt=1)
     weight_decay: float = Field(ge=0)
     temperature: float = Field(gt=0)
     false_negatives: Annotated[Literal["keep", "ignore"], ANY_CASE]

@@ -1,6 +1,7 @@
 """Every crop comes from the frame that its metadata names, as ffmpeg's own sequential decode counts them."""
 
 import shutil
+import struct
 
 import av
 import numpy as np
@@ -164,6 +165,15 @@ def test_a_stream_that_changes_its_size(tmp_path):
     (tmp_path / "videos").mkdir()
     (tmp_path / "videos/both.h264").write_bytes(b"".join(part.read_bytes() for part in parts))
     check_against_ffmpeg(tmp_path / "videos/both.h264", even_times=True)
+
+
+def test_margins_that_the_container_hides(tmp_path):
+    stored = make_clip(tmp_path / "a.mov", 35, vcodec="rawvideo", pix_fmt="uyvy422", vtag="2vuy")
+    head, _, tail = stored.read_bytes().rpartition(b"clap")
+    stored.write_bytes(head + b"clap" + struct.pack(">8i", 128, 1, 80, 1, 4, 1, -2, 1) + tail[32:])
+    (tmp_path / "videos").mkdir()
+    run_ffmpeg("-display_rotation", 90, "-i", stored, "-c", "copy", tmp_path / "videos/a.mov")
+    assert check_against_ffmpeg(tmp_path / "videos/a.mov", (10, 44, 64, 64)).shape[1:3] == (128, 80)
 
 
 def test_pixels_that_are_not_square(tmp_path):

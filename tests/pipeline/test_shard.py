@@ -74,7 +74,8 @@ def test_only_what_changed_is_decoded_and_scratch_does_not_grow(own_source, caps
 
 def test_a_rebuild_removes_old_shards_and_nothing_else(own_source):
     shards = build(own_source)
-    mine = {"notes.txt": b"a", "1fps/train-mine.tar": b"b", "3fps/notes.txt": b"c"}
+    mine = {"notes.txt": b"a", "1fps/train-mine.tar": b"b", "3fps/notes.txt": b"c", "30fps/README.md": b"d"}
+    (shards / "30fps").mkdir()
     for name, content in mine.items():
         (shards / name).write_bytes(content)
     smaller = ["crops.rates=[1]", "profiles.toybox.exclude=[dot, ring]"]

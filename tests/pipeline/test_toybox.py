@@ -1,7 +1,6 @@
 """Each known fact of Toybox, against its real box files and frames."""
 
 import csv
-import os
 from collections import Counter
 from fractions import Fraction
 
@@ -64,15 +63,18 @@ def stand_ins(tmp_path_factory):
     """All 2,520 videos as links to one, under the names that the lab's copy has."""
     folder = tmp_path_factory.mktemp("toybox")
     clip = encode(folder / "clip.mp4", np.zeros((1030, 36, 64, 3), np.uint8))
-    wrong = {"cup_21_pivothead_": "truck_21_pivothead_", "car_03_pivothead_rzminus": "car_03_pivothead_rzminusb",
-             "duck_06_pivothead_rxminus": "duck_06_pivothead_rxminu",
-             "giraffe_02_pivothead_rzplus": "giraffe_02_pivothead_rplus"}  # fmt: skip
+    wrong = {
+        "cup_21_pivothead_": "truck_21_pivothead_",
+        "car_03_pivothead_rzminus": "car_03_pivothead_rzminusb",
+        "duck_06_pivothead_rxminus": "duck_06_pivothead_rxminu",
+        "giraffe_02_pivothead_rzplus": "giraffe_02_pivothead_rplus",
+    }
     for video in {(row["ca"], int(row["no"]), row["tr"]) for path in REAL for row in rows_of(path)}:
         name = usual_name(*video)
         for right, misnamed in wrong.items():
             name = name.replace(right, misnamed)
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        os.symlink(clip, folder / name)
+        (folder / name).symlink_to(clip)
     return folder, scan.probe(clip)
 
 

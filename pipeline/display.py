@@ -1,0 +1,40 @@
+"""What a player does to a stored frame before showing it: trim its margins, then turn it upright."""
+
+import re
+import threading
+
+import av
+import av.logging
+import numpy as np
+from av.video.stream import VideoStream
+
+from pipeline.container import BadVideo
+
+_logging = threading.Lock()
+
+
+def margins(stream: VideoStream) -> list[int]:
+    """The pixels that the container hides at the left, right, top and bottom, as in a phone's Live Photo."""
+    # PyAV gives these only in FFmpeg's description of the file, which goes through the global log.
+    with _logging, av.logging.Capture(local=False):
+        av.logging.set_level(av.logging.INFO)
+        try:
+            description = stream.container.dumps_format()
+        finally:
+            av.logging.set_level(None)
+    for part in description.split("Stream #0:")[1:]:
+        if found := re.match(rf"{stream.index}\D.*Frame cropping: (\d+)/(\d+)/(\d+)/(\d+)", part, re.DOTALL):
+            return [int(pixels) for pixels in found.groups()]
+    return [0, 0, 0, 0]
+
+
+def turn(frame: av.VideoFrame) -> list[bool]:
+    """The display matrix as: transpose, mirror x, mirror y."""
+    side_data = frame.side_data.get("DISPLAYMATRIX")
+    if side_data is None:
+        return [False, False, False]
+    if frame.rotation % 90:
+        raise BadVideo(f"has a rotation tag of {frame.rotation}°, not a right angle; encode it upright")
+    # It sends the stored point (x, y) to (a x + c y, b x + d y).
+    (a, b), (c, d) = np.frombuffer(bytes(side_data), np.int32).reshape(3, 3)[:2, :2].tolist()
+    return [True, c < 0, b < 0] if abs(b) > abs(a) else [False, a < 0, d < 0]
