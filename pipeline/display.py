@@ -23,7 +23,7 @@ def margins(stream: VideoStream) -> list[int]:
         finally:
             av.logging.set_level(None)
     for part in description.split("Stream #0:")[1:]:
-        if found := re.match(rf"{stream.index}\D.*Frame cropping: (\d+)/(\d+)/(\d+)/(\d+)", part, re.DOTALL):
+        if found := re.match(rf"(?is){stream.index}\D.*frame cropping: (\d+)/(\d+)/(\d+)/(\d+)", part):
             return [int(pixels) for pixels in found.groups()]
     return [0, 0, 0, 0]
 
