@@ -41,10 +41,14 @@ class Params(Settings):
     devices: int = Field(ge=1, le=64)
 
     @model_validator(mode="after")
-    def _profile_exists(self) -> Self:
+    def _keys_agree(self) -> Self:
         if self.profile not in self.profiles:
             raise ValueError(
                 f"profile: there is no {self.profile} in profiles. {suggest(self.profile, self.profiles)}"
+            )
+        if self.train.batch_size % self.devices:
+            raise ValueError(
+                f"train.batch_size: {self.train.batch_size} must divide among {self.devices} devices."
             )
         return self
 

@@ -109,6 +109,7 @@ def _pipeline_stage(name: str, params: Params, check: jobs.Check) -> None:
         if name == "boxes":
             jobs.boxes(params, BUILD, output.staging)
         elif name == "extract":
+            _refuse_unusable_gap(params)
             jobs.extract(params, BUILD, output.staging, output, cores())
         else:
             jobs.shard(BUILD, output)
@@ -116,6 +117,23 @@ def _pipeline_stage(name: str, params: Params, check: jobs.Check) -> None:
         output.publish()
     if name == "boxes":
         (BUILD / COUNTS.name).replace(COUNTS)
+
+
+def _refuse_unusable_gap(params: Params) -> None:
+    """Now, rather than after hours of decoding."""
+    import numpy as np
+
+    from pipeline import tables
+    from training.pairing import find_partners
+
+    pairs = params.pretraining.plainest().pairs
+    if pairs.gap == "any":
+        return
+    table, _ = tables.load(BUILD / "boxes.parquet")
+    rows = table.filter((table["rate"].to_numpy() == pairs.fps) & (table["split"].to_numpy() == "train"))
+    if len(rows):
+        videos = np.unique(rows["video"].to_numpy(), return_inverse=True)[1]
+        find_partners(videos, rows["step"].to_numpy(), pairs)
 
 
 def _inputs(declared: dict[str, Any], params: Params, run: Path, dataset: str) -> dict[str, object]:

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from common.errors import UserError, suggest
 from common.settings import ONE_OR_MANY, Name, Seed, Settings, checked, parse_yaml
-from objectplay.params import FILE, TEMPLATE, Params, parse_overrides, read_tree, resolve
+from objectplay.params import FILE, TEMPLATE, Params, apply, parse_overrides, read_tree, resolve
 from training.settings import Pretraining
 
 STUDIES = Path("studies")
@@ -75,9 +75,11 @@ def plan_study(name: str, overrides: Sequence[str]) -> StudyPlan:
     file = checked(StudyFile, parse_yaml(path, path), path)
     tree, given = read_tree(), parse_overrides(overrides)
     profile = str(tree["profile"])
-    shared = _spelt_out(file.base, profile) | _spelt_out(given, profile)
-    params = resolve(tree, shared, f"{FILE} with {path.name}")
-    if _shard_settings(params) != _shard_settings(resolve(tree, {}, FILE)):
+    of_shards = _shard_settings(resolve(tree, {}, FILE))
+    apply(tree, _spelt_out(file.base, profile), path)
+    apply(tree, _spelt_out(given, profile), "-S")
+    params = resolve(tree, {}, f"{FILE} with {path.name}")
+    if _shard_settings(params) != of_shards:
         raise UserError(f"A study uses the shards of {FILE}. Change the profile, crops or split there.")
 
     seeds = [params.train.seed] if "train.seed" in given else list(dict.fromkeys(file.seeds))
@@ -92,7 +94,7 @@ def plan_study(name: str, overrides: Sequence[str]) -> StudyPlan:
             )
         runs = []
         for seed in seeds:
-            own = shared | _spelt_out(changes, profile) | {"train.seed": seed}
+            own = _spelt_out(changes, profile) | {"train.seed": seed}
             settings = resolve(tree, own, where).pretraining.plainest()
             runs.append(_run_name(settings, params.pretraining))
             plan.runs[runs[-1]] = settings

@@ -13,7 +13,6 @@ from common.parallel import each, stop_if_cancelled
 from pipeline.encode import write_video
 from pipeline.toys import SHAPES, draw, make_toy
 
-FOLDER = Path("data/demo")
 OBJECTS, TEST_OBJECTS = 6, 2  # in each class
 WIDTH, HEIGHT, FPS, SECONDS = 256, 192, 12, 12
 SECONDS_A_TURN = 10  # as in Toybox

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 from objectplay.cli import app
+from objectplay.params import load
 
 ROOT = Path(__file__).parent.parent
 DATA = Path(os.environ.get("OBJECTPLAY_DATA", ROOT.parent / "shared/data")).absolute()
@@ -44,6 +45,10 @@ ENVIRONMENT = os.environ | {
 
 def overrides(*changes):
     return [f"-S{change}" for change in (*(f"{key}={value}" for key, value in SMALL.items()), *changes)]
+
+
+def small(*changes):
+    return load([option[2:] for option in overrides(*changes)])
 
 
 def cli(*arguments, S=()):

@@ -1,5 +1,6 @@
 """The pretrain stage: train epoch by epoch, with a checkpoint after each, and write the run."""
 
+import io
 import math
 import platform
 import time
@@ -86,8 +87,9 @@ def _write_history(path: Path, history: torch.Tensor) -> None:
 
 def _write_run(out: Path, trainer: Trainer, settings: Pretraining) -> None:
     plan, network = trainer.plan, trainer.network
-    with (out / "encoder.pt").open("wb") as file:
-        torch.save(checkpoint.portable(network.get_submodule("encoder").state_dict()), file)
+    weights = io.BytesIO()  # torch itself would not say that the disk is full
+    torch.save(checkpoint.portable(network.get_submodule("encoder").state_dict()), weights)
+    (out / "encoder.pt").write_bytes(weights.getbuffer())
     checkpoint.save(out / "head.safetensors", network.get_submodule("head").state_dict())
     draw_pairs(plan, out / "pairs.png")
     libraries = ("objectplay", "torch", "torchvision", "numpy", "pillow")

@@ -108,6 +108,12 @@ def test_a_misspelt_key_stops_the_first_stage(work):
     assert "Did you mean lr" in output and output.count("Running stage") == 1
 
 
+def test_a_gap_longer_than_the_videos_is_refused_before_decoding(work):
+    edit(work, {"pairs.gap": 30, "pairs.mode": "fixed", "crops.size": 32})
+    output = shell("dvc", "repro", cwd=work, fails=True)
+    assert "largest usable gap is 4 s" in output and "Decoding" not in output
+
+
 def test_shards_travel_by_a_remote(work, tmp_path):
     shell("dvc", "remote", "add", "--default", "store", tmp_path / "store", cwd=work)
     commit(work)

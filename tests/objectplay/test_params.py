@@ -5,11 +5,7 @@ import pytest
 
 from common.errors import UserError
 from objectplay import params
-from tests.support import overrides, shell
-
-
-def load(*changes):
-    return params.load([option[2:] for option in overrides(*changes)])
+from tests.support import overrides, shell, small
 
 
 def test_as_people_type_it(tmp_path, monkeypatch):
@@ -50,6 +46,7 @@ def test_without_a_file_the_profile_is_toybox():
         (["pairs.mode=fix"], "pairs.mode.*'fixed' or 'range'"),
         (["crops.rates=[1.5]"], "crops.rates"),
         (["crops.rates=[100000]"], "crops.rates.*240"),
+        (["devices=3"], "divide among 3"),
         (["train.temperature=0"], "train.temperature"),
         (["transfer.datasets={'a; rm': x}"], "transfer.datasets"),
         (["pairs.gap"], "key=value"),
@@ -58,7 +55,7 @@ def test_without_a_file_the_profile_is_toybox():
 )
 def test_a_mistake_names_its_key(changes, message):
     with pytest.raises(UserError, match=message):
-        load(*changes)
+        small(*changes)
 
 
 def test_a_mistake_ends_the_command_without_a_traceback(tmp_path):

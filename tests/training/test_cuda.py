@@ -9,8 +9,7 @@ import pytest
 import torch
 
 from benchmarks.stand_ins import write_shards
-from objectplay.params import load
-from tests.support import cli, overrides, read_json
+from tests.support import cli, overrides, read_json, small
 from training import augment, hardware
 from training.images import Images
 from training.plan import Plan
@@ -26,7 +25,7 @@ def stand_ins(tmp_path_factory):
 
 
 def trainer_on(shards, device):
-    settings = load([option[2:] for option in overrides("profiles.toybox.epochs=4")]).pretraining
+    settings = small("profiles.toybox.epochs=4").pretraining
     return Trainer(Plan(shards, settings), device, Ranks())
 
 

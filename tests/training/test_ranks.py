@@ -8,8 +8,7 @@ import pytest
 import torch
 
 from common.errors import UserError
-from objectplay.params import load
-from tests.support import ROOT, cli, epochs_in, overrides, read_json, shell, start, wait_until
+from tests.support import ROOT, cli, epochs_in, overrides, read_json, shell, small, start, wait_until
 from training import ranks
 from training.hardware import Hardware
 from training.plan import Plan
@@ -22,7 +21,7 @@ CASES = ["train.method=simclr", "train.false_negatives=ignore", "train.method=su
 def loss_and_gradients(shards, group):
     found = {}
     for case in CASES:
-        settings = load([option[2:] for option in overrides(case)]).pretraining
+        settings = small(case).pretraining
         trainer = Trainer(Plan(shards, settings, ranks=group.count), CPU, group)
         trainer.network.eval()
         views = torch.randn(16, 3, 32, 32, generator=torch.manual_seed(1))
@@ -67,7 +66,17 @@ def test_devices_trains_with_one_shard_and_survives_a_kill(own_source, tmp_path)
 
 def test_the_global_batch_must_divide_among_the_ranks(shards):
     with pytest.raises(UserError, match="16 must divide among 3"):
-        cli("pretrain", shards, "--out", "run", S=["devices=3"])
+        Plan(shards, small().pretraining, ranks=3)
+
+
+def test_every_view_of_every_epoch_and_rank_has_its_own_augmentation(shards):
+    trainer, hues = Trainer(Plan(shards, small().pretraining), CPU, ranks.Ranks()), []
+    trainer.augmenter = lambda images, draws: hues.extend(draws.factors[:, 3][draws.factors[:, 3] != 0])
+    trainer.backward = lambda views, labels: 0
+    for epoch, rank in [(0, 0), (0, 1), (1, 0), (1, 1)]:
+        trainer.ranks = ranks.Ranks(rank, 2)
+        trainer.epoch(epoch, lambda: None)
+    assert len(set(hues)) == len(hues) > 0.7 * 2 * 128
 
 
 if __name__ == "__main__":
