@@ -24,8 +24,8 @@ tables:
     settings:
       self: {pairs.positive: self}
       transform: {}
-      fixed: {pairs.mode: fixed, pairs.gap: [0, 0.33, 1, 2]}
-      range: {pairs.mode: range, pairs.gap: [0, 0.33, 1, 2]}
+      fixed: {pairs.mode: fixed, pairs.gap: [0, 0.33, 1]}
+      range: {pairs.mode: range, pairs.gap: [0, 0.33, 1]}
   video-negatives:
     title: Negatives from the anchor's own video
     settings:
