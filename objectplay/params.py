@@ -5,7 +5,7 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from common.errors import UserError, suggest
 from common.settings import ONE_OR_MANY, Name, Settings, checked, parse_yaml
@@ -23,7 +23,7 @@ class Profile(Settings):
     videos: UserPath
     boxes: Annotated[list[UserPath], Field(min_length=1), ONE_OR_MANY]
     exclude: Annotated[list[str], ONE_OR_MANY] = Field(default_factory=list)
-    credit: str = ""
+    credit: Annotated[str, BeforeValidator(lambda text: text or "")] = ""
     image_size: ImageSize
     epochs: Epochs
 

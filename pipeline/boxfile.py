@@ -39,8 +39,6 @@ class BoxFile:
             for delimiter in ",;\t":
                 names = [name.strip().lower() for name in self._parse([line], delimiter)[0]]
                 if set(BOX_COLUMNS) <= set(names):
-                    while not names[-1]:
-                        names.pop()
                     return number, delimiter, names
         raise UserError(
             f"{self.path}: no header row has the columns left, top, width and height. "
@@ -101,7 +99,9 @@ class BoxFile:
         except ValueError:
             value = math.nan
         if not abs(value) < 1e9:
-            raise BadRow(f"{column} must be a plain number, not {cell!r}.")
+            raise BadRow(
+                f"{column} must be a plain number, without units or thousands separators, not {cell!r}."
+            )
         return value
 
     def whole_number(self, cell: str, column: str, *, least: int) -> int:

@@ -40,11 +40,10 @@ def evaluate(shards: Path, run: Path, settings: Evaluate, out: Path, *, validate
     features = encoder.features(shard_reader(test, encoder.size), np.arange(len(test)))
     subsets = labelled_subsets(train["class_id"], settings)
     known = encoder.features(shard_reader(train, encoder.size), np.arange(len(train)))
-    predictions = {
+    voted = knn(known, encoder.hardware.upload(train["class_id"]), len(classes), features)
+    predictions = {  # repeats × test images
         "top1": linear_probe(encoder, train, subsets, features, settings.seed),
-        "knn_top1": knn(known, encoder.hardware.upload(train["class_id"]), len(classes), features)
-        .cpu()
-        .numpy()[None],
+        "knn_top1": voted.cpu().numpy()[None],
     }
     if about["settings"]["train"]["method"] == "supervised":
         ids = [classes.index(name) if name in classes else -1 for name in about["classes"]]

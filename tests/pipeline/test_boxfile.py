@@ -24,6 +24,7 @@ SAVED = {
     "empty rows": CLEAN.replace("\n", "\n,,,,,,,,\n\n"),
     "title": "sep=;\nMy boxes, March;;\n\n" + SEMICOLONS,
     "extra columns": "\n".join(f'{n},{line},"a, note",' for n, line in enumerate(LINES)),
+    "unnamed last column": "\n".join(f"{line},{n or ''}" for n, line in enumerate(LINES)),
     "row order": "\n".join([LINES[0], *LINES[:0:-1]]),
     "spaces and quotes": CLEAN.replace(",", " , ").replace("blue ", '"blue"'),
     "appended to itself": CLEAN + CLEAN,
