@@ -20,11 +20,13 @@ class BadVideo(Exception):
 
 
 @contextmanager
-def open_video(path: Path, *, threads: int = 1) -> Iterator[VideoStream]:
-    options = {"protocol_whitelist": "file"}
+def open_video(path: Path, *, threads: int = 1, inspect: bool = True) -> Iterator[VideoStream]:
+    """Without `inspect`, FFmpeg decodes no frames of its own to learn about the stream."""
+    options = {"protocol_whitelist": "file"} | ({} if inspect else {"skip_frame": "all"})
     try:
-        with av.open(str(path.absolute()), container_options=options, metadata_errors="replace") as file:
+        with av.open(str(path.absolute()), options=options, metadata_errors="replace") as file:
             stream = _main_stream(file)
+            stream.codec_context.options = {}
             stream.codec_context.thread_count = threads
             stream.codec_context.thread_type = "AUTO"
             yield stream

@@ -35,7 +35,7 @@ def decode_sparsely(path: Path, probe: Probe, wanted: Sequence[int], threads: in
         raise CannotSkip
     ticks = (probe.ticks()[list(wanted)] + probe.first_tick).tolist()
     awaited, previous = deque(ticks), None
-    with open_video(path, threads=threads) as stream:
+    with open_video(path, threads=threads, inspect=False) as stream:
         try:
             for frame in _decode_needed(stream.codec_context, packets(stream), ticks, probe.keyframes):
                 if frame.pts is None or frame.is_corrupt or (previous is not None and frame.pts <= previous):
