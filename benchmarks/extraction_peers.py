@@ -41,7 +41,8 @@ def decord(video: Path, frames: list[int]) -> Iterator[np.ndarray]:
 
     reader, position = VideoReader(str(video), num_threads=1), 0
     for number in frames:
-        reader.skip_frames(number - position)
+        if number > position:
+            reader.skip_frames(number - position)
         yield reader.next().asnumpy()
         position = number + 1
 

@@ -26,7 +26,6 @@ def open_video(path: Path, *, threads: int = 1, inspect: bool = True) -> Iterato
     try:
         with av.open(str(path.absolute()), options=options, metadata_errors="replace") as file:
             stream = _main_stream(file)
-            stream.codec_context.options = {}
             stream.codec_context.thread_count = threads
             stream.codec_context.thread_type = "AUTO"
             yield stream
