@@ -52,7 +52,9 @@ class Views(torch.utils.data.Dataset):
 
 def _loader(plan: Plan, workers: int, **options) -> Iterable[torch.Tensor]:
     views = Views(plan.samples, plan.settings.image_size, plan.batches(0).reshape(-1, 2).tolist())
-    return torch.utils.data.DataLoader(views, plan.batch_size, num_workers=workers, **options)
+    # Forked workers would each hold on to a copy of the other contenders' memory.
+    options |= {"num_workers": workers, "persistent_workers": True, "multiprocessing_context": "spawn"}
+    return torch.utils.data.DataLoader(views, plan.batch_size, **options)
 
 
 def _epoch(
@@ -79,7 +81,7 @@ def _epoch(
 
 
 def bare_model(plan: Plan, device: Hardware, *, compiled: bool) -> Callable:
-    size, network = plan.settings.image_size, make_network("simclr", 0)
+    size, network = plan.settings.image_size, make_network("simclr", 1)
     views = torch.randn(2 * plan.batch_size, 3, size, size)
     views = views.to(device.device, device.precision, memory_format=torch.channels_last)
     if compiled:
@@ -100,11 +102,11 @@ def lightly(plan: Plan, device: Hardware, *, compiled: bool) -> Callable:
     network = nn.Sequential(_backbone(), SimCLRProjectionHead(512, 512, 128, batch_norm=False))
     if compiled:
         network.compile(dynamic=False)
-    loader, loss = _loader(plan, cores(), persistent_workers=True, pin_memory=device.is_gpu), NTXentLoss(0.1)
+    loader, loss = _loader(plan, cores(), pin_memory=device.is_gpu), NTXentLoss(0.1)
     return _epoch(network, lambda outputs: loss(outputs[0::2], outputs[1::2]), loader, device, tuned=True)
 
 
 def authors(plan: Plan, device: Hardware) -> Callable:
-    network = nn.Sequential(_backbone(), make_network("simclr", 0).head)
-    loader, fp32 = _loader(plan, 4, persistent_workers=True), Hardware(device.device, torch.float32)
+    network = nn.Sequential(_backbone(), make_network("simclr", 1).head)
+    loader, fp32 = _loader(plan, 4), Hardware(device.device, torch.float32)
     return _epoch(network, lambda outputs: nt_xent(outputs, 0.1)[0], loader, fp32, tuned=False)
