@@ -26,7 +26,7 @@ RUN, RESULTS, STAMPS = Path("runs/pretrain"), Path("results"), Path("stamps")
 
 def definition(name: str) -> dict[str, Any]:
     """A stage as the packaged dvc.yaml declares it."""
-    stage = parse_yaml(parameters.TEMPLATE / PIPELINE, PIPELINE)["stages"][name]
+    stage = parse_yaml(parameters.TEMPLATE / "stages.yaml", PIPELINE)["stages"][name]
     return stage.get("do", stage)
 
 

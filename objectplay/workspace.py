@@ -16,8 +16,9 @@ from common.errors import UserError
 from objectplay.params import FILE, TEMPLATE, apply, parse_overrides, resolve
 
 # In the source tree each of these is a link to the checkout's own file, so there is one copy.
+# They have other names there, or git and DVC would act on them.
 FILES = {
-    "dvc.yaml": "dvc.yaml",
+    "stages.yaml": "dvc.yaml",
     "params.yaml": "params.yaml",
     "gitignore": ".gitignore",
     "dvcignore": ".dvcignore",

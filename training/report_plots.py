@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 from matplotlib import colormaps
@@ -51,8 +52,10 @@ def accuracy_against_gap(settings: Sequence[Setting]) -> Figure | None:
 
 def similarity_against_gap(settings: Sequence[Setting], motions: dict[str, list[str]]) -> Figure | None:
     """A panel for each group of motions, and a line for each encoder. Longer training gaps are darker."""
-    done = [setting for setting in settings if setting.outcomes.folders]
-    if not done:
+    distinct: dict[Path, Setting] = {}  # gap 0 and self, say, are the same encoders
+    for setting in (setting for setting in settings if setting.outcomes.folders):
+        distinct.setdefault(setting.outcomes.folders[0], setting)
+    if not (done := list(distinct.values())):
         return None
     group_of = {motion: group for group, members in motions.items() for motion in members}
     curves = [_similarities(setting, group_of) for setting in done]

@@ -6,7 +6,7 @@ import pytest
 
 from objectplay import stamps
 from objectplay.stages import run_stage
-from tests.support import build, epochs_in, read_json, shell, start, tree, wait_until
+from tests.support import ROOT, build, epochs_in, read_json, shell, start, tree, wait_until
 from tests.workspaces import commit, edit, make_workspace, repro
 
 
@@ -130,6 +130,13 @@ def test_shards_travel_by_a_remote(work, tmp_path):
     assert repro(clone, "--downstream", "pretrain") == ["pretrain", "evaluate"] and gap_of(clone) == 2
     assert "dvc repro --downstream pretrain" in shell("dvc", "repro", cwd=clone, fails=True)
     assert tree(clone / "data/shards") == tree(work / "data/shards")
+
+
+def test_the_checkout_is_a_workspace_with_one_pipeline():
+    """A second dvc.yaml among the sources would break `dvc params diff` there."""
+    for name in ("objectplay", "benchmarks", "tests", "docs"):
+        assert not list((ROOT / name).rglob("dvc.yaml"))
+    assert shell("dvc", "stage", "list", "--name-only", cwd=ROOT).split()[:2] == ["scan", "boxes"]
 
 
 def test_init_overwrites_nothing(tmp_path):
