@@ -19,7 +19,7 @@ def margins(stream: VideoStream) -> list[int]:
     with _logging, av.logging.Capture(local=False):
         av.logging.set_level(av.logging.INFO)
         try:
-            description = stream.container.dumps_format()
+            description = stream.container.dumps_format()  # type: ignore[attr-defined]
         finally:
             av.logging.set_level(None)
     for part in description.split("Stream #0:")[1:]:

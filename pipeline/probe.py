@@ -78,7 +78,8 @@ def _read_packets(stream: VideoStream) -> _Packets:
             continue
         tick = packet.pts
         end = ((packet.dts or 0) if tick is None else tick) + (packet.duration or 0)
-        if end > latest.get(number := packet.stream.index, _NO_TIME):
+        number = packet.stream.index
+        if number not in latest or end > latest[number]:
             latest[number] = end
         if number != index:
             continue
