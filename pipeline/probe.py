@@ -79,8 +79,7 @@ def _read_packets(stream: VideoStream) -> _Packets:
         tick = packet.pts
         end = ((packet.dts or 0) if tick is None else tick) + (packet.duration or 0)
         number = packet.stream.index
-        if number not in latest or end > latest[number]:
-            latest[number] = end
+        latest[number] = max(end, latest.get(number) or end)
         if number != index:
             continue
         if packet.is_corrupt:
