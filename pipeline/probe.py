@@ -1,5 +1,6 @@
 """Probing a video: its size, its orientation and the time of every frame, mostly without decoding."""
 
+import math
 from array import array
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -79,7 +80,8 @@ def _read_packets(stream: VideoStream) -> _Packets:
         tick = packet.pts
         end = ((packet.dts or 0) if tick is None else tick) + (packet.duration or 0)
         number = packet.stream.index
-        latest[number] = max(end, latest.get(number) or end)
+        if number not in latest or end > latest[number]:
+            latest[number] = end
         if number != index:
             continue
         if packet.is_corrupt:
@@ -102,7 +104,7 @@ def _read_packets(stream: VideoStream) -> _Packets:
 def _refuse_if_cut_short(file: InputContainer, stream: VideoStream, latest: dict[int, int]) -> None:
     """Compare what the header promises with what was read."""
     entries = stream.index_entries
-    if len(entries) and entries[-1].pos + entries[-1].size > file.size:
+    if len(entries) and entries[-1].pos + entries[-1].size > (file.size or math.inf):
         raise BadVideo("is cut short: its index reaches past the end of the file")
     promised = (file.duration or 0) / av.time_base
     if file.format.name == "avi":  # its duration is guessed from the file's size; its frame count is not
