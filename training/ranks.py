@@ -31,7 +31,7 @@ class Ranks:
             return network
         if hardware.is_gpu:
             network = nn.SyncBatchNorm.convert_sync_batchnorm(network)
-        return nn.parallel.DistributedDataParallel(network, broadcast_buffers=False)
+        return nn.parallel.DistributedDataParallel(network)
 
     def gather(self, outputs: torch.Tensor) -> torch.Tensor:
         """The outputs of all ranks, in order.
