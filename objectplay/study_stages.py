@@ -58,7 +58,8 @@ def _stage(kind: str, folder: Path, dataset: str, overrides: dict[str, Any]) -> 
     command = ["objectplay", "stage", kind, "--run", str(folder), "--results", str(folder / "results")]
     command += ["--dataset", dataset] if dataset else []
     for key, value in overrides.items():
-        command += ["-S", f"{key}={json.dumps(value)}"]
+        # With spaces, ruamel.yaml 0.18 garbles the command in dvc.lock, and the run never counts as done.
+        command += ["-S", f"{key}={json.dumps(value, separators=(',', ':'))}"]
     return {
         "wdir": "../..",
         "cmd": shlex.join(command),
