@@ -15,7 +15,8 @@ ONE_OR_MANY = BeforeValidator(
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 # Such names become parts of paths, of DVC's keys and of its commands.
-Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]*$"
+Name = Annotated[str, Field(pattern=NAME_PATTERN)]
 
 
 class Settings(BaseModel):

@@ -5,7 +5,7 @@ would be cached under the new value. So each stage compares its inputs before it
 """
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import cache, reduce
 from operator import getitem
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ BUILD, SHARDS, COUNTS = Path("data/build"), Path("data/shards"), Path("data/coun
 RUN, RESULTS, STAMPS = Path("runs/pretrain"), Path("results"), Path("stamps")
 
 
+@cache
 def definition(name: str) -> dict[str, Any]:
     """A stage as the packaged dvc.yaml declares it."""
     stage = parse_yaml(parameters.TEMPLATE / "stages.yaml", PIPELINE)["stages"][name]

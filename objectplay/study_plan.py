@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from common.errors import UserError, suggest
-from common.settings import ONE_OR_MANY, Name, Seed, Settings, checked, parse_yaml
+from common.settings import NAME_PATTERN, ONE_OR_MANY, Name, Seed, Settings, checked, parse_yaml
 from objectplay.params import FILE, TEMPLATE, Params, apply, parse_overrides, read_tree, resolve
 from training.settings import Pretraining
 
@@ -109,7 +109,7 @@ def _find(name: str) -> Path:
         raise UserError(
             f"There is no study {name}. Write it in {STUDIES / name}.yaml. {suggest(name, known)}"
         )
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]*", path.stem):
+    if not re.fullmatch(NAME_PATTERN, path.stem):
         raise UserError(f"{path}: a study's name may hold only letters, digits, - and _. Rename it.")
     return path
 

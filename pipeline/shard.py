@@ -43,11 +43,12 @@ def shard(boxes: Path, crops: Path, out: Path) -> None:
                     {"name": name, "split": split, "samples": count, "sha256": sha256(folder / name)}
                 )
                 advance(count)
-            pq.write_table(pa.concat_tables(samples), folder / "samples.parquet")
+            of_rate = pa.concat_tables(samples)
+            pq.write_table(of_rate, folder / "samples.parquet")
             index: dict[str, Any] = {"format_version": FORMAT_VERSION, "rate": rate, **about}
             index["settings"] = encoding | about["settings"]
             index |= {"samples_sha256": sha256(folder / "samples.parquet"), "shards": shards}
-            write_text(folder / "README.md", data_card(index, pa.concat_tables(samples)))
+            write_text(folder / "README.md", data_card(index, of_rate))
             write_json(folder / "index.json", index)
 
 

@@ -69,13 +69,12 @@ class Trainer:
         mine = self.ranks.share(batches.shape[1])
         # Every rank draws for the global batch, so the views are the same for any number of ranks.
         random = np.random.default_rng([train.seed, epoch, 1])
+        steps_before, total_steps = epoch * plan.steps_per_epoch, plan.settings.epochs * plan.steps_per_epoch
         totals = torch.zeros(3, device=self.hardware.device)
         for number, images in enumerate(self.images.batches(batches[:, mine])):
             views = self.augmenter(images, augment.draw(random, batches.shape[1], images.shape[-1])[mine])
-            step, total = (count * plan.steps_per_epoch for count in (epoch, plan.settings.epochs))
-            self._optimiser.param_groups[0]["lr"] = learning_rate(
-                step + number, total, train.lr, train.warmup
-            )
+            rate = learning_rate(steps_before + number, total_steps, train.lr, train.warmup)
+            self._optimiser.param_groups[0]["lr"] = rate
             totals += self.backward(views, self.hardware.upload(self._labels[batches[number]]))
             self._scaler.step(self._optimiser)
             self._scaler.update()
