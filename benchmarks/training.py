@@ -18,13 +18,17 @@ from training.trainer import Trainer
 BATCH = 128
 
 
-def compare(
-    device: hardware.Hardware, size: int, steps: int, rounds: int, compiled: bool
-) -> dict[str, list[float]]:
+def plan_of(size: int, steps: int) -> Plan:
     changes = ["profile=toybox", f"profiles.toybox.image_size={size}", f"train.batch_size={BATCH}"]
     changes += ["pairs={positive: transform, fps: 1, gap: any, mode: range}", "train.method=simclr"]
     with TemporaryDirectory() as folder:
-        plan = Plan(write_shards(Path(folder), steps * BATCH), load(changes).pretraining)
+        return Plan(write_shards(Path(folder), steps * BATCH), load(changes).pretraining)
+
+
+def compare(
+    device: hardware.Hardware, size: int, steps: int, rounds: int, compiled: bool
+) -> dict[str, list[float]]:
+    plan = plan_of(size, steps)
     trainer = Trainer(plan, device, Ranks())
     if compiled:
         trainer.compile()
@@ -43,20 +47,21 @@ def compare(
 def main() -> None:
     device = hardware.choose()
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sizes", type=int, nargs="+", default=[224] if device.is_gpu else [224, 64])
+    parser.add_argument("--sizes", type=int, nargs="+", default=[224, 64])
     parser.add_argument("--rounds", type=int, default=2 if device.is_gpu else 3)
-    parser.add_argument("--compile", action="store_true", help="as a long run on a GPU does; takes longer")
+    parser.add_argument("--compile", action="store_true", help="at every size; on a GPU 224 px always is")
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", "This DataLoader will create")
     rows = []
     for size in arguments.sizes:
         steps = 48 if device.is_gpu else 2 if size > 128 else 8
-        speeds = compare(device, size, steps, arguments.rounds, arguments.compile)
+        compiled = arguments.compile or (device.is_gpu and size >= 224)  # as the paper's runs are
+        speeds = compare(device, size, steps, arguments.rounds, compiled)
         ours = speeds.pop("objectplay")
         others = (
             f"{statistics.median(theirs):,.0f} ({ratio(ours, theirs):.2f}×)" for theirs in speeds.values()
         )
-        rows.append([f"{size} px", f"{statistics.median(ours):,.0f}", *others])
+        rows.append([f"{size} px{', compiled' * compiled}", f"{statistics.median(ours):,.0f}", *others])
     print(f"{device.name}, {device.precision}. Views a second, and ours as a multiple of each.\n")
     print_table(["Size", "objectplay", *speeds], rows)
 

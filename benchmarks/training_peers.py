@@ -12,6 +12,7 @@ from torchvision.models import resnet18
 
 from common.parallel import cores
 from training import augment
+from training.acceleration import Replayed
 from training.hardware import Hardware
 from training.images import shard_reader
 from training.loss import nt_xent
@@ -58,24 +59,37 @@ def _loader(plan: Plan, workers: int, **options) -> Iterable[torch.Tensor]:
 
 
 def _epoch(
-    network: nn.Module, loss_of: Callable, batches: Iterable, device: Hardware, *, tuned: bool
+    network: nn.Module,
+    loss_of: Callable,
+    batches: Iterable,
+    device: Hardware,
+    *,
+    tuned: bool,
+    replayed: bool = False,
 ) -> Callable:
     layout = torch.channels_last if tuned else torch.contiguous_format
     network.to(device.device, memory_format=layout)
     optimiser = torch.optim.SGD(network.parameters(), 0.08, 0.9, weight_decay=1e-6, fused=tuned or None)
     scaler = torch.amp.GradScaler(device.device.type, enabled=device.precision == torch.float16)
 
+    last_loss = torch.zeros((), device=device.device)
+
+    def step(views: torch.Tensor) -> None:
+        optimiser.zero_grad()
+        with device.autocast():
+            outputs = network(views)
+        loss = loss_of(outputs.float())
+        scaler.scale(loss).backward()
+        scaler.step(optimiser)
+        scaler.update()
+        last_loss.copy_(loss.detach())
+
+    run = Replayed(step) if replayed else step
+
     def epoch() -> float:
         for pairs in batches:
-            views = pairs.to(device.device, non_blocking=True).flatten(0, 1).contiguous(memory_format=layout)
-            optimiser.zero_grad()
-            with device.autocast():
-                outputs = network(views)
-            loss = loss_of(outputs.float())
-            scaler.scale(loss).backward()
-            scaler.step(optimiser)
-            scaler.update()
-        return loss.item()
+            run(pairs.to(device.device, non_blocking=True).flatten(0, 1).contiguous(memory_format=layout))
+        return last_loss.item()
 
     return epoch
 
@@ -87,7 +101,14 @@ def bare_model(plan: Plan, device: Hardware, *, compiled: bool) -> Callable:
     if compiled:
         network.compile(dynamic=False)
     batches = [views.unflatten(0, (-1, 2))] * plan.steps_per_epoch
-    return _epoch(network, lambda outputs: nt_xent(outputs, 0.1)[0], batches, device, tuned=True)
+    return _epoch(
+        network,
+        lambda outputs: nt_xent(outputs, 0.1)[0],
+        batches,
+        device,
+        tuned=True,
+        replayed=device.is_cuda,
+    )
 
 
 def _backbone() -> nn.Module:

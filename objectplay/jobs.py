@@ -8,6 +8,7 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
+from common.errors import out_of_memory
 from objectplay import launch, stamps
 from objectplay.outputs import Output, claim
 from objectplay.params import Params
@@ -75,6 +76,7 @@ def build(params: Params, out: Path, workers: int) -> None:
             shutil.rmtree(between)
 
 
+@out_of_memory("Lower train.batch_size, or the profile's image_size.")
 def pretrain(params: Params, shards: Path, out: Path, check: Check = lambda: None) -> None:
     launch.need_training_extra()
     code = stamps.code("pretrain")

@@ -115,23 +115,32 @@ class Augmenter:
     ) -> None:
         self._hardware = hardware
         self._mean, self._std = torch.tensor([mean, std], device=hardware.device)[:, :, None, None]
-        self._transform: Callable[..., Tensor] = transform
+        self._views: Callable[..., Tensor] = self._eager_views
 
     def compile(self) -> None:
-        self._transform = torch.compile(transform, dynamic=False)
+        self._views = torch.compile(self._eager_views, dynamic=False)
 
     def plain(self, images: Tensor) -> Tensor:
-        values = self._normalise(images.float().div_(255))
-        return values.to(self._hardware.precision, memory_format=torch.channels_last)
+        return self._network_input(images.float().div_(255))
 
     def __call__(self, images: Tensor, draws: Draws) -> Tensor:
-        hue = draws.factors[:, HUE].astype(np.float32)
-        given = [images, *map(self._hardware.upload, (blend_weights(draws), hue, draws.shift, draws.flip))]
-        out = torch.empty_like(images, dtype=self._hardware.precision, memory_format=torch.channels_last)
-        chunk = len(images) if self._hardware.is_gpu else max(1, _CPU_CHUNK_PIXELS // images.shape[-1] ** 2)
-        for target, *part in zip(*(tensor.split(chunk) for tensor in (out, *given)), strict=True):
-            target.copy_(self._normalise(self._transform(*part)))
-        return out
+        return self.apply(images, *self.upload(draws))
 
-    def _normalise(self, values: Tensor) -> Tensor:
-        return values.sub_(self._mean).div_(self._std)
+    def upload(self, draws: Draws) -> list[Tensor]:
+        """The draws on the device, as `apply` takes them."""
+        hue = draws.factors[:, HUE].astype(np.float32)
+        return list(map(self._hardware.upload, (blend_weights(draws), hue, draws.shift, draws.flip)))
+
+    def apply(self, images: Tensor, *draws: Tensor) -> Tensor:
+        if self._hardware.is_gpu:
+            return self._views(images, *draws)
+        chunk = max(1, _CPU_CHUNK_PIXELS // images.shape[-1] ** 2)
+        parts = zip(*(tensor.split(chunk) for tensor in (images, *draws)), strict=True)
+        return torch.cat([self._views(*part) for part in parts])
+
+    def _eager_views(self, images: Tensor, *draws: Tensor) -> Tensor:
+        return self._network_input(transform(images, *draws))
+
+    def _network_input(self, values: Tensor) -> Tensor:
+        normalised = values.sub_(self._mean).div_(self._std)
+        return normalised.to(self._hardware.precision, memory_format=torch.channels_last)

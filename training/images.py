@@ -15,7 +15,8 @@ from training.hardware import Hardware
 from training.shards import Samples
 
 Reader = Callable[[int], np.ndarray]  # an image's number to its size × size × RGB bytes
-MAX_DECODERS = 8
+MAX_DECODERS = 8  # more only contend for the GIL
+MAX_UPLOADS_QUEUED = 8
 
 
 def shard_reader(samples: Samples, size: int) -> Reader:
@@ -42,8 +43,9 @@ class Images:
 
     def __init__(self, read: Reader, size: int, hardware: Hardware, *, batch: int, keep: int = 0) -> None:
         self._read, self._size, self._hardware = read, size, hardware
-        self._kept = np.zeros(keep, bool)
+        self.capacity, self._kept = keep, np.zeros(keep, bool)
         self._store = torch.empty((keep + batch, 3, size, size), dtype=torch.uint8, device=hardware.device)
+        self._uploads: deque[torch.cuda.Event] = deque()
         self._decoders = min(cores(), MAX_DECODERS) if hardware.is_gpu else torch.get_num_threads()
 
     def batches(self, wanted: Iterable[np.ndarray]) -> Iterator[torch.Tensor]:
@@ -60,14 +62,14 @@ class Images:
 
     def _request(self, numbers: np.ndarray, pool: ThreadPoolExecutor) -> _Request:
         distinct, places = np.unique(numbers, return_inverse=True)
-        keepable = distinct < len(self._kept)
-        rows = np.where(keepable, distinct, len(self._kept) + np.arange(len(distinct)))
+        keepable = distinct < self.capacity
+        rows = np.where(keepable, distinct, self.capacity + np.arange(len(distinct)))
         missing = ~keepable
         missing[keepable] = ~self._kept[distinct[keepable]]
         self._kept[distinct[keepable]] = True
         to_read = distinct[missing].tolist()
         shape = (len(to_read), self._size, self._size, 3)
-        fresh = torch.empty(shape, dtype=torch.uint8, pin_memory=self._hardware.is_gpu)
+        fresh = torch.empty(shape, dtype=torch.uint8, pin_memory=self._hardware.is_cuda)
 
         def decode(first: int, into: np.ndarray) -> None:
             for place in range(first, len(to_read), self._decoders):
@@ -83,7 +85,15 @@ class Images:
             part.result()
         if request.decoding:
             fresh = request.fresh.to(self._hardware.device, non_blocking=True)
+            self._limit_uploads()
             self._store.index_copy_(
                 0, self._hardware.upload(request.fresh_rows), fresh.permute(0, 3, 1, 2).contiguous()
             )
         return self._store.index_select(0, self._hardware.upload(request.rows))
+
+    def _limit_uploads(self) -> None:
+        """Each queued upload holds pinned memory, so decoding must not run far ahead of a slow GPU."""
+        if self._hardware.is_cuda:
+            self._uploads.append(torch.cuda.current_stream().record_event())
+            if len(self._uploads) > MAX_UPLOADS_QUEUED:
+                self._uploads.popleft().synchronize()

@@ -16,11 +16,11 @@ from training import augment, checkpoint, hardware, ranks
 from training.pair_picture import draw_pairs
 from training.plan import Plan
 from training.settings import Pretraining
-from training.trainer import Trainer
+from training.trainer import COMPILE_FROM_PIXELS, Trainer
 
 FORMAT_VERSION = 1
 HISTORY = ("loss", "accuracy", "spread", "views_per_second")
-COMPILE_WHEN_SECONDS_LEFT = 900  # compiling takes a minute or two
+GPU_CHECKPOINT_SECONDS = 10  # a GPU's epoch can take less time than writing a checkpoint does
 
 
 def pretrain(shards: Path, settings: Pretraining, out: Path, *, scratch: Path, live_history: Path) -> None:
@@ -47,23 +47,25 @@ def _train(trainer: Trainer, checkpoint_path: Path, live_history: Path) -> torch
     if leads:
         _announce(trainer, first, live_history)
         _write_history(live_history, history[:first])
+    if trainer.hardware.is_gpu and (epochs - first) * trainer.pixels_per_epoch >= COMPILE_FROM_PIXELS:
+        trainer.compile()
 
+    saved_at = time.perf_counter()
     with progress("pretrain", epochs * steps, done=first * steps, show=leads) as advance:
         for epoch in range(first, epochs):
             started = time.perf_counter()
             loss, accuracy, spread = trainer.epoch(epoch, advance)
             seconds = time.perf_counter() - started
-            if not (math.isfinite(loss) and all(w.isfinite().all() for w in trainer.network.parameters())):
+            if not math.isfinite(loss):
                 raise UserError(f"The loss is not finite in epoch {epoch + 1}. Lower train.lr.")
             speed = steps * trainer.views_per_step / seconds
             history[epoch] = torch.tensor([loss, 100 * accuracy, spread, speed])
             advance(0, f"epoch {epoch + 1}/{epochs}, loss {loss:.3f}, {speed:,.0f} views/s")
-            if leads:
+            too_soon = trainer.hardware.is_gpu and time.perf_counter() - saved_at < GPU_CHECKPOINT_SECONDS
+            if leads and (epoch + 1 == epochs or not too_soon):
                 checkpoint.save(checkpoint_path, state, identity)
                 _write_history(live_history, history[: epoch + 1])
-            seconds_left = seconds * (epochs - epoch - 1)
-            if epoch == first and trainer.hardware.can_compile and seconds_left > COMPILE_WHEN_SECONDS_LEFT:
-                trainer.compile()
+                saved_at = time.perf_counter()
     return history
 
 

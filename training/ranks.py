@@ -63,7 +63,6 @@ def join(hardware: Hardware) -> Iterator[Ranks]:
         yield Ranks()
         return
     dist.init_process_group("nccl" if hardware.is_gpu else "gloo")
-    try:
-        yield Ranks(dist.get_rank(), dist.get_world_size())
-    finally:
-        dist.destroy_process_group()
+    yield Ranks(dist.get_rank(), dist.get_world_size())
+    # Not after an error: this waits for the other ranks, which then wait for this one in a collective.
+    dist.destroy_process_group()

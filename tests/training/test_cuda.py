@@ -1,5 +1,6 @@
 """What only a GPU can show. These need neither DVC, PyAV nor ffmpeg."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +10,8 @@ import pytest
 import torch
 
 from benchmarks.stand_ins import write_shards
-from tests.support import cli, overrides, read_json, small
+from common.errors import UserError
+from tests.support import ROOT, cli, overrides, read_json, small
 from training import augment, hardware
 from training.images import Images
 from training.plan import Plan
@@ -24,9 +26,13 @@ def stand_ins(tmp_path_factory):
     return write_shards(tmp_path_factory.mktemp("shards"), 1024)
 
 
-def trainer_on(shards, device):
-    settings = small("profiles.toybox.epochs=4").pretraining
+def trainer_on(shards, device, *changes):
+    settings = small("profiles.toybox.epochs=4", *changes).pretraining
     return Trainer(Plan(shards, settings), device, Ranks())
+
+
+def weights_of(trainer):
+    return torch.cat([weights.detach().flatten() for weights in trainer.network.parameters()])
 
 
 @pytest.mark.parametrize("compiled", [False, True])
@@ -63,6 +69,51 @@ def test_the_loss_falls_and_no_step_waits_for_the_device(stand_ins, precision):
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert trainer.epoch(2, lambda: None)[0] < first[0]
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_the_replayed_and_the_compiled_step_train_as_the_plain_one_does(stand_ins, compiled):
+    """In fp32 and at a low rate, so that rounding does not grow. The rate rises in every step."""
+    moves, losses = [], []
+    for plain in (True, False):
+        changes = ["train.batch_size=128", "train.lr=1e-4", "train.warmup=0.5"]
+        trainer = trainer_on(stand_ins, hardware.Hardware(hardware.choose().device, torch.float32), *changes)
+        if plain:
+            trainer._step = trainer.step
+        elif compiled:
+            trainer.compile()
+        before = weights_of(trainer)
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            losses.append(trainer.epoch(0, lambda: None)[0])
+        moves.append(weights_of(trainer) - before)
+    assert (trainer.network._compiled_call_impl is not None) == compiled
+    assert losses[1] == pytest.approx(losses[0], abs=2e-3)
+    assert (moves[1] - moves[0]).norm() < 0.1 * moves[0].norm()
+
+
+def test_without_a_c_compiler_one_line_says_so_and_training_goes_on(stand_ins, tmp_path):
+    always = "import training.trainer as t; t.COMPILE_FROM_PIXELS = 0; import objectplay.__main__"
+    caches = {name: str(tmp_path / name) for name in ("TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR")}
+    done = subprocess.run(
+        [sys.executable, "-c", always, "pretrain", stand_ins, "--out", tmp_path / "run", *overrides()],
+        env=os.environ | caches | {"CC": str(tmp_path / "no-compiler")},
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0 and done.stderr.count("without torch.compile") == 1, done.stderr
+    assert len(done.stderr.splitlines()) <= 4, done.stderr
+
+
+def test_running_out_of_memory_names_the_setting(stand_ins):
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction((1 << 30) / torch.cuda.mem_get_info()[1])
+    large = ["train.batch_size=512", "profiles.toybox.image_size=224"]
+    try:
+        with pytest.raises(UserError, match=r"train\.batch_size"):
+            cli("pretrain", stand_ins, "--out", "run", S=large)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
 
 
 def test_pretrain_then_evaluate(stand_ins):
