@@ -1,22 +1,22 @@
 """Transfer data sets: recognising each layout, and listing its images with their classes and splits."""
 
-import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from pydantic import Field
 
+from common.console import say
 from common.errors import UserError
-from common.files import digest
-from common.settings import ONE_OR_MANY, Seed, Settings, checked, parse_yaml
 from training import cifar
+from training.dataset_digest import content_digest, refuse_missing
+from training.folders import is_image, visible_files
+from training.recipe import read_recipe, too_few
 
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".ppm")
+stamp = content_digest
+
 CORE50_CLASSES = (
     "plug adapter",
     "mobile phone",
@@ -47,21 +47,15 @@ class Dataset:
     kind: str
     root: Path
     entries: list[Entry]
+    ignored: list[Path] = field(default_factory=list)  # not images, or not where a class's images are
     pixels: np.ndarray | None = field(default=None, repr=False)  # where the images are not files
-
-
-class Recipe(Settings):
-    """A data set drawn from folders, as IN-12 is. Paths are relative to the recipe's file."""
-
-    classes: dict[str, Annotated[list[str], ONE_OR_MANY]]
-    train: int = Field(1600, ge=2)
-    test: int = Field(100, ge=1)
-    seed: Seed = 0
 
 
 def open_dataset(path: Path, seed: int) -> Dataset:
     dataset = _recognise(path, seed)
     entries = dataset.entries
+    if dataset.ignored:
+        say(_about_ignored(dataset.ignored))
     if not any(entry.split == "validation" for entry in entries):
         _hold_out(entries, "validation", seed, VALIDATION_SHARE)
     for split in ("train", "validation", "test"):
@@ -73,49 +67,50 @@ def open_dataset(path: Path, seed: int) -> Dataset:
     return dataset
 
 
-def stamp(path: Path) -> str:
-    """A digest of the names, sizes and dates of a data set's files."""
-    _refuse_missing(path)
-    names = _files(path) if path.is_dir() else [path.name, *(entry.name for entry in _draw(path))]
-    root = str(path if path.is_dir() else path.parent)
-    statuses = (os.stat(os.path.join(root, name)) for name in names)  # noqa: PTH116, PTH118 (thrice as fast)
-    return digest(names, [(status.st_size, status.st_mtime_ns) for status in statuses])
-
-
-def _refuse_missing(path: Path) -> None:
-    if not path.exists():
-        raise UserError(f"{path}: no such data set. Correct the path, or take it out of transfer.datasets.")
-    if path.is_file() and path.suffix.lower() not in (".yaml", ".yml"):
-        raise UserError(f"{path} is a file. Unpack it, and give the folder.")
+def _about_ignored(files: list[Path]) -> str:
+    by_suffix = defaultdict(list)
+    for file in files:
+        by_suffix[file.suffix.lower() or "without a suffix"].append(file)
+    commonest = sorted(by_suffix.items(), key=lambda item: -len(item[1]))[:10]
+    lines = (f"  {len(alike):,} {suffix}, such as {alike[0]}" for suffix, alike in commonest)
+    return "\n".join([f"Files left out, as they are not images of a class: {len(files):,}", *lines])
 
 
 def _recognise(path: Path, seed: int) -> Dataset:
-    _refuse_missing(path)
+    refuse_missing(path)
     if path.is_file():
-        return Dataset("a recipe", path.parent, list(_draw(path)))
-    inside = [child for child in path.iterdir() if child.is_dir() and not child.name.startswith((".", "__"))]
+        return _draw(path)
     for meta in cifar.LAYOUTS:
         if (path / meta).is_file():
             pixels, classes, splits = cifar.read(path, meta)
-            return Dataset(
-                "CIFAR", path, list(map(Entry, map(str, range(len(pixels))), classes, splits)), pixels
-            )
-    if (path / "train").is_dir() and (path / "test").is_dir():
-        parts = (name.split("/") for name in _files(path, IMAGE_SUFFIXES))
-        entries = [Entry("/".join(p), p[1], p[0]) for p in parts if len(p) > 2 and p[0] in ("train", "test")]
-        return Dataset("an image folder", path, entries)
-    if len(inside) == 1 and not any(path.glob("*.png")):  # the folder that it was unpacked in
-        return _recognise(inside[0], seed)
+            entries = list(map(Entry, map(str, range(len(pixels))), classes, splits))
+            return Dataset("CIFAR", path, entries, pixels=pixels)
+    visible = [child for child in sorted(path.iterdir()) if not child.name.startswith((".", "__"))]
+    inside = [child for child in visible if child.is_dir()]
+    if len(inside) == 1 and not any(
+        _CORE50.match(child.name) or _ALOI.match(child.name) for child in visible
+    ):
+        dataset = _recognise(inside[0], seed)  # the folder that it was unpacked in
+        dataset.ignored += [child for child in visible if child not in inside]
+        return dataset
+    names = visible_files(path)
+    kind, entries = _layout(path, names, seed)
+    used = {entry.name for entry in entries}
+    return Dataset(kind, path, entries, [path / name for name in names if name not in used])
 
-    names = _files(path, IMAGE_SUFFIXES)
+
+def _layout(path: Path, names: list[str], seed: int) -> tuple[str, list[Entry]]:
+    if (path / "train").is_dir() and (path / "test").is_dir():
+        parts = (name.split("/") for name in names)
+        entries = [Entry("/".join(p), p[1], p[0]) for p in parts if len(p) > 2 and p[0] in ("train", "test")]
+        return "an image folder", [entry for entry in entries if is_image(path, entry.name)]
     if found := _numbered(path, names, _CORE50):
         by_remainder = ["test", "train", "train", "train", "validation"]
-        entries = [Entry(name, CORE50_CLASSES[(n - 1) // 5], by_remainder[n % 5]) for name, n in found]
-        return Dataset("CORe50", path, entries)
+        return "CORe50", [Entry(name, CORE50_CLASSES[(n - 1) // 5], by_remainder[n % 5]) for name, n in found]
     if found := _numbered(path, names, _ALOI):
         entries = [Entry(name, str(number), "train") for name, number in found]
         _hold_out(entries, "test", seed, ALOI_TEST_SHARE)
-        return Dataset("ALOI", path, entries)
+        return "ALOI", entries
     raise UserError(
         f"{path} is not CIFAR, CORe50 or ALOI, and has no train/<class>/ and test/<class>/ folders."
     )
@@ -142,36 +137,16 @@ def _hold_out(entries: list[Entry], split: str, seed: int, share: float) -> None
             entries[place] = entries[place]._replace(split=split)
 
 
-def _draw(path: Path) -> Iterator[Entry]:
-    recipe = checked(Recipe, parse_yaml(path, path), path)
-    owners: dict[str, str] = {}
-    for class_name, folders in recipe.classes.items():
-        names = []
-        for folder in dict.fromkeys(Path(folder).expanduser() for folder in folders):
-            if not (path.parent / folder).is_dir():
-                raise UserError(f"{path}: class {class_name}: {path.parent / folder} is not a folder.")
-            names += [f"{folder}/{name}" for name in _files(path.parent / folder, IMAGE_SUFFIXES)]
-        names = list(dict.fromkeys(names))
-        if shared := next(
-            (name for name in names if owners.setdefault(name, class_name) != class_name), None
-        ):
-            raise UserError(f"{path}: {shared} is in both {owners[shared]} and {class_name}.")
-        if len(names) < recipe.train + recipe.test:
-            raise UserError(
-                f"{path}: class {class_name} has {len(names):,} images, and needs {recipe.train:,} + "
-                f"{recipe.test:,}. Add a folder, or lower train and test."
-            )
-        # By the file's own name, so that moving the folders does not change the draw.
-        names.sort(key=lambda name: digest(recipe.seed, name.rpartition("/")[2]))
-        for place, name in enumerate(names[: recipe.train + recipe.test]):
-            yield Entry(name, class_name, "test" if place < recipe.test else "train")
-
-
-def _files(folder: Path, suffixes: tuple[str, ...] = ("",)) -> list[str]:
-    """The visible files below a folder, relative to it and sorted."""
-    found = []
-    for parent, children, names in os.walk(folder, followlinks=True):
-        children[:] = [child for child in children if not child.startswith((".", "__MACOSX"))]
-        prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
-        found += [prefix + name for name in names if name[0] != "." and name.lower().endswith(suffixes)]
-    return sorted(found)
+def _draw(path: Path) -> Dataset:
+    recipe, files = read_recipe(path)
+    dataset = Dataset("a recipe", path.parent, [])
+    for class_name, names in files.items():
+        others = {name for name in names if not is_image(path.parent, name)}
+        images = [name for name in names if name not in others]
+        if len(images) < recipe.per_class:
+            has = f"{len(images):,} images and {len(others):,} other files, such as {min(others)}"
+            raise too_few(path, recipe, class_name, has)
+        dataset.ignored += [path.parent / name for name in sorted(others)]
+        for place, name in enumerate(images[: recipe.per_class]):
+            dataset.entries.append(Entry(name, class_name, "test" if place < recipe.test else "train"))
+    return dataset

@@ -4,14 +4,16 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
+import xxhash
 
 from common.console import progress, say
 from common.errors import UserError
-from common.files import write_csv, write_json
+from common.files import fingerprint, write_csv, write_json
 from training import augment
+from training.dataset_digest import content_digest
 from training.datasets import Dataset, open_dataset
 from training.encoder import Encoder
+from training.image_files import UnreadableImage, load_image
 from training.probe import Probe, fit_linear, fit_mlp
 from training.scoring_settings import Transfer
 
@@ -23,44 +25,39 @@ HEADS = {
 }
 
 
-def load_image(source: Path | np.ndarray, size: int) -> np.ndarray:
-    """The upright image's central square as RGB bytes. What is transparent becomes white."""
-    with Image.open(source) if isinstance(source, Path) else Image.fromarray(source) as stored:
-        stored.draft(None, (2 * size, 2 * size))  # a large JPEG then decodes at a fraction of its size
-        image = ImageOps.exif_transpose(stored)
-        if image.mode.startswith("I;16"):
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        if image.has_transparency_data:
-            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-        return np.asarray(ImageOps.fit(image.convert("RGB"), (size, size), Image.Resampling.BILINEAR))
-
-
 class ImageReader:
-    """Reads a data set's images, and notes the ones that cannot be read."""
+    """Reads a data set's images. It notes a digest of each one's pixels, or why it cannot be read."""
 
     def __init__(self, dataset: Dataset, size: int) -> None:
         self._dataset, self._size = dataset, size
-        self.unreadable: dict[int, Path] = {}
+        self.digests: dict[int, bytes] = {}
+        self.unreadable: dict[int, str] = {}
 
     def __call__(self, number: int) -> np.ndarray:
-        if self._dataset.pixels is not None:
-            return load_image(self._dataset.pixels[number], self._size)
-        path = self._dataset.root / self._dataset.entries[number].name
+        path, stored = self._dataset.root / self._dataset.entries[number].name, self._dataset.pixels
         try:
-            return load_image(path, self._size)
-        except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
-            self.unreadable[number] = path
+            pixels = load_image(path if stored is None else stored[number], self._size)
+        except UnreadableImage as error:
+            self.unreadable[number] = f"{path} ({error})"
+        else:
+            self.digests[number] = xxhash.xxh3_128_digest(pixels.data)
+            return pixels
         if len(self.unreadable) > MAX_UNREADABLE:
-            names = "\n  ".join(map(str, list(self.unreadable.values())))
+            names = "\n  ".join(list(self.unreadable.values()))
             raise UserError(
-                f"More than {MAX_UNREADABLE} images cannot be read. Restore or remove them:\n  {names}"
+                f"More than {MAX_UNREADABLE} images cannot be read. Replace or remove them:\n  {names}"
             )
         return np.zeros((self._size, self._size, 3), np.uint8)
 
 
-def transfer(path: Path, run: Path, settings: Transfer, out: Path) -> None:
-    """Write metrics.json and predictions.csv to `out`."""
+def transfer(path: Path, run: Path, settings: Transfer, out: Path, *, cache: Path | None = None) -> None:
+    """Write metrics.json, predictions.csv and provenance.json to `out`. `cache` is `content_digest`'s."""
     dataset, encoder = open_dataset(path, settings.seed), Encoder(run)
+    provenance = {
+        "settings": {"head": settings.head, "seed": settings.seed},
+        "encoder": fingerprint(run / "encoder.pt"),
+        "dataset": content_digest(path, cache),
+    }
     read = ImageReader(dataset, encoder.size)
     classes, labels = np.unique([entry.class_name for entry in dataset.entries], return_inverse=True)
     splits = np.array([entry.split for entry in dataset.entries])
@@ -83,6 +80,7 @@ def transfer(path: Path, run: Path, settings: Transfer, out: Path) -> None:
     tuning = int((splits[train] == "train").sum())
     if not (0 < tuning < len(train) and len(test)):
         raise UserError(f"{path} has too few readable images to train, validate and test.")
+    repeated = _repeated(dataset, read.digests, train, test)
 
     targets = encoder.hardware.upload(labels[train])
     solver, setting, values = HEADS[settings.head]
@@ -113,9 +111,25 @@ def transfer(path: Path, run: Path, settings: Transfer, out: Path) -> None:
         "n_validation": len(train) - tuning,
         "n_test": len(test),
         "n_unreadable": len(read.unreadable),
+        "n_ignored": len(dataset.ignored),
+        "n_test_in_train": repeated,
     }
+    write_json(out / "provenance.json", provenance)
     write_json(out / "metrics.json", metrics)
     say(f"top1 {metrics['top1']} on {path}, read as {dataset.kind}.")
+
+
+def _repeated(dataset: Dataset, digests: dict[int, bytes], train: np.ndarray, test: np.ndarray) -> int:
+    """Count the test images that are also training images. Published sets have a few, so they stay."""
+    trained = {digests[number]: number for number in train}
+    twins = [(number, trained[digests[number]]) for number in test if digests[number] in trained]
+    if twins:
+        example = " and ".join(dataset.entries[number].name for number in twins[0])
+        say(
+            f"Test images that are also training images: {len(twins):,} of {len(test):,}, such as {example}. "
+            "They are scored, and may flatter top1."
+        )
+    return len(twins)
 
 
 def _top1(predicted: torch.Tensor, truth: torch.Tensor) -> float:

@@ -11,9 +11,10 @@ from PIL import Image
 from torchvision.models import resnet18
 
 from common.errors import UserError
+from common.files import fingerprint
 from tests.support import DATA, cli, needs_data, read_json
-from training.datasets import open_dataset, stamp
-from training.transfer import load_image
+from training.dataset_digest import content_digest
+from training.datasets import open_dataset
 
 
 def touch(folder, names):
@@ -108,32 +109,14 @@ def test_a_recipe_draws_from_the_named_folders(tmp_path):
     )
     recipe = tmp_path / "in12.yaml"
     recipe.write_text("classes:\n  cat: [a, b]\n  mug: c\n")
-    dataset, before = open_dataset(recipe, 0), stamp(recipe)
+    dataset = open_dataset(recipe, 0)
     sizes = {"train": 1280, "validation": 320, "test": 100}
     assert counts(dataset) == {(name, split): sizes[split] for name in ("cat", "mug") for split in sizes}
     assert len({entry.name for entry in dataset.entries}) == 3400
     assert {entry.name[0] for entry in dataset.entries if entry[1:] == ("cat", "test")} == {"a", "b"}
-    (tmp_path / dataset.entries[0].name).write_text("changed")
-    assert stamp(recipe) != before
     recipe.write_text("classes:\n  cat: a\n")
-    with pytest.raises(UserError, match="cat has 900 images"):
+    with pytest.raises(UserError, match="cat has 900 files"):
         open_dataset(recipe, 0)
-
-
-@pytest.mark.parametrize(
-    ("name", "mode", "colour", "expected"),
-    [
-        ("grey.png", "L", 90, (90, 90, 90)),
-        ("deep.png", "I;16", 90 * 257, (90, 90, 90)),
-        ("print.jpg", "CMYK", (0, 255, 255, 0), (255, 0, 0)),
-        ("clear.png", "RGBA", (0, 0, 255, 0), (255, 255, 255)),
-        ("solid.png", "LA", (90, 255), (90, 90, 90)),
-    ],
-)
-def test_kinds_of_image(tmp_path, name, mode, colour, expected):
-    Image.new(mode, (70, 41), colour).save(tmp_path / name)
-    pixels = load_image(tmp_path / name, 32)
-    assert pixels.shape == (32, 32, 3) and np.abs(pixels.astype(int) - expected).max() <= 3
 
 
 @pytest.fixture
@@ -178,3 +161,55 @@ def test_unreadable_images_are_named_and_counted(colours, run, tmp_path, capsys)
         os.truncate(colours / f"train/b/{number}.png", 0)
     with pytest.raises(UserError, match=r"train/b/\d\.png"):
         cli("transfer", colours, "--run", run, "--out", "results")
+
+
+def test_what_pillow_reads_is_read_and_the_rest_is_counted(colours, run, tmp_path, capsys):
+    formats = {"jfif": "JPEG", "avif": "AVIF", "pgm": "PPM", "qoi": "QOI", "jpg_large": "JPEG"}
+    for number, (suffix, kind) in enumerate(formats.items()):
+        old = colours / f"train/g/{number}.png"
+        Image.open(old).convert("L" if suffix == "pgm" else "RGB").save(old.with_suffix(f".{suffix}"), kind)
+        old.unlink()
+    touch(colours, [*(f"test/b/{n}.heic" for n in range(6)), "train/loose.png", "val/r/0.png"])
+    (colours / "train/b/opens.h5").write_bytes(b"\x89HDF\r\n\x1a\n" + bytes(100))
+    os.mkfifo(colours / "train/b/pipe")
+    (colours / "test/r/gone.png").symlink_to("nowhere")
+    shutil.copy(colours / "train/r/3.png", colours / "test/r/copy.png")
+    Image.open(colours / "train/b/3.png").save(colours / "test/b/saved.bmp")
+    cli("transfer", colours, "--run", run, "--out", "results", S=["transfer.head=linear", "transfer.seed=3"])
+    metrics, said = read_json(tmp_path / "results/metrics.json"), capsys.readouterr().err
+    expected = {"n_train": 36, "n_test": 38, "n_ignored": 11, "n_unreadable": 1, "n_test_in_train": 2}
+    assert {key: metrics[key] for key in expected} == expected
+    for part in ("6 .heic", "notes.txt", "train/loose.png", "2 of 38", "test/b/saved.bmp and train/b/3.png"):
+        assert part in said
+    assert read_json(tmp_path / "results/provenance.json") == {
+        "settings": {"head": "linear", "seed": 3},
+        "encoder": fingerprint(run / "encoder.pt"),
+        "dataset": content_digest(colours),
+    }
+
+
+def test_a_recipe_draws_what_pillow_reads(tmp_path):
+    touch(tmp_path, ["a/1.avif", "a/2.jfif", "a/notes.txt", "a/3.heic"])
+    Image.new("RGB", (8, 8)).save(tmp_path / "a/download", "PNG")
+    recipe = tmp_path / "recipe.yaml"
+    recipe.write_text("{train: 2, test: 1, classes: {cat: a}}")
+    dataset = open_dataset(recipe, 0)
+    assert {entry.name for entry in dataset.entries} == {"a/1.avif", "a/2.jfif", "a/download"}
+    assert {path.name for path in dataset.ignored} == {"notes.txt", "3.heic"}
+    recipe.write_text("{train: 3, test: 1, classes: {cat: a}}")
+    with pytest.raises(UserError, match=r"3 images and 2 other files, such as a/3\.heic"):
+        open_dataset(recipe, 0)
+
+
+def test_files_beside_a_layout_and_closed_folders_are_counted(tmp_path, monkeypatch):
+    views = [f"png/1/1_r{degrees}.png" for degrees in range(0, 30, 5)]
+    touch(tmp_path, [*views, "cover.png", "png/1/1_r30.jpg", "png/2/2_r0.png"])
+    scandir = os.scandir
+
+    def closed(path):  # permissions do not stop root
+        if os.fspath(path).endswith("png/2"):
+            raise PermissionError(13, "Permission denied", path)
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", closed)
+    assert {path.name for path in open_dataset(tmp_path, 0).ignored} == {"cover.png", "1_r30.jpg", "2"}
