@@ -1,7 +1,6 @@
 """Pictures for checking the data: a contact sheet of crops, and a clip with its boxes drawn in."""
 
 import math
-import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -9,13 +8,15 @@ import cv2
 import numpy as np
 
 from common.files import atomic
+from common.labels import told_apart
 from pipeline.boxes import boxes_at, crops_of
+from pipeline.captions import Pen
 from pipeline.crop import Cropper, resize
 from pipeline.decode import decode_plainly
 from pipeline.encode import write_video
 from pipeline.manifest import Video
 
-TILE, CAPTION = 112, 18
+TILE, CAPTION, MARGIN = 112, 18, 3
 CLIP_SIDE = 960
 # Blue, green, red.
 COLOURS = {
@@ -30,9 +31,12 @@ def contact_sheet(rows: Sequence[tuple[str, Sequence[bytes]]], out: Path) -> Non
     """Draw a row for each caption and its JPEGs."""
     columns = max(4, *(len(jpegs) for _, jpegs in rows))
     sheet = np.full((len(rows) * (TILE + CAPTION), columns * TILE, 3), 255, np.uint8)
-    for number, (caption, jpegs) in enumerate(rows):
+    captions = [caption for caption, _ in rows]
+    pen = Pen("".join(captions))
+    captions = told_apart(captions, pen.can_draw, lambda text: pen.width(text) <= columns * TILE - 2 * MARGIN)
+    for number, (_, jpegs) in enumerate(rows):
         top = number * (TILE + CAPTION) + CAPTION
-        _write(sheet, caption, (3, top - 5), (0, 0, 0))
+        pen.write(sheet, captions[number], (MARGIN, top - 5), (0, 0, 0))
         for column, jpeg in enumerate(jpegs):
             image = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)
             assert image is not None
@@ -48,7 +52,7 @@ def boxed_clip(videos: Path, video: Video, out: Path) -> None:
     size = tuple(2 * math.ceil(side * scale / 2) for side in (probe.width * probe.pixel_aspect, probe.height))
     to_clip = np.tile(np.divide(size, (probe.width, probe.height)), 2)
     boxes = boxes_at(video, np.arange(len(seconds)))
-    given, cropper = set(video.frames), Cropper(probe)
+    given, cropper, pen = set(video.frames), Cropper(probe), Pen()
 
     def frames() -> Iterator[np.ndarray]:
         latest = None
@@ -65,12 +69,7 @@ def boxed_clip(videos: Path, video: Video, out: Path) -> None:
                 cv2.rectangle(image, np.rint(box * to_clip).astype(int).tolist(), COLOURS[kind], 2)
             image[:22] = image[:22] // 3
             for place, (text, colour) in enumerate({**COLOURS, f"frame {number}": (255, 255, 255)}.items()):
-                _write(image, text, (6 + 100 * place, 15), colour)
+                pen.write(image, text, (6 + 100 * place, 15), colour)
             yield image
 
     write_video(out, frames(), probe.nominal_fps)
-
-
-def _write(image: np.ndarray, text: str, corner: tuple[int, int], colour: tuple[int, int, int]) -> None:
-    plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
-    cv2.putText(image, plain, corner, cv2.FONT_HERSHEY_SIMPLEX, 0.45, colour, 1, cv2.LINE_AA)

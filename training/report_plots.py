@@ -10,9 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from common.files import read_csv
+from training.plot_labels import plot_labels
 from training.summary import Setting
 
 MARKERS = "osD^v"
+LABEL_INCHES, GROUP_INCHES = 2.6, 1.3
 
 
 def _colours(settings: Sequence[Setting]) -> dict[str, tuple[float, ...]]:
@@ -25,9 +27,8 @@ def _finish(figure: Figure, panels: Sequence[Axes]) -> Figure:
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
     lines = {line.get_label(): line for axes in panels for line in axes.lines}
-    figure.legend(
-        lines.values(), [str(label).lstrip("_") for label in lines], loc="outside right upper", frameon=False
-    )
+    labels, font = plot_labels(list(map(str, lines)), LABEL_INCHES)
+    figure.legend(lines.values(), labels, prop=font, loc="outside right upper", frameon=False)
     return figure
 
 
@@ -65,12 +66,14 @@ def similarity_against_gap(settings: Sequence[Setting], motions: dict[str, list[
     figure = Figure((3.5 + 4.5 * columns**0.6, max(3.8 * rows, 0.25 * len(done))), layout="constrained")
     panels = figure.subplots(rows, columns, sharey=True, squeeze=False).ravel()
     colours = _colours(done)
-    for axes, group in zip(panels, groups, strict=False):
+    names, font = plot_labels([group or "all" for group in groups], GROUP_INCHES)
+    for axes, group, name in zip(panels, groups, names, strict=False):
         for setting, curve in zip(done, curves, strict=True):
             siblings = [other.label for other in done if other.series == setting.series]
             strength = 0.25 + 0.75 * (siblings.index(setting.label) + 1) / len(siblings)
             axes.plot(*curve[group], color=colours[setting.series], alpha=strength, label=setting.label)
-        axes.set(xlabel="time between frames (s)", title=f"Feature similarity, {group or 'all'} videos")
+        axes.set_xlabel("time between frames (s)")
+        axes.set_title(f"Feature similarity,\n{name} videos", family=font.get_family())
     for unused in panels[len(groups) :]:
         unused.remove()
     panels[0].set_ylabel("cosine of centred features")
