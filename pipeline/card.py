@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from common import markdown
+from common.files import digest
 
 FIELDS = {
     "class": ("string", "the class's name"),
@@ -22,10 +23,12 @@ FIELDS = {
     "box_source": ("string", "annotated, interpolated or repaired"),
 }
 
+# Hugging Face keys its cache on the folder's name and this YAML, so the YAML must change with the shards.
 _CARD = """\
 ---
 configs:
 - config_name: default
+  description: shards with digest {digest}
   data_files:
 {data_files}
 ---
@@ -43,14 +46,17 @@ Point at this folder. From its parent, Hugging Face would merge the rates.
 
 ```python
 import glob
+import os
 
 import datasets
 import webdataset
 
 folder = "."
-stream = webdataset.WebDataset(sorted(glob.glob(f"{{folder}}/train-*.tar")), shardshuffle=100)
+tars = sorted(glob.glob(f"{{glob.escape(folder)}}/train-*.tar"))
+assert tars, "no shards in that folder"
+stream = webdataset.WebDataset(tars, shardshuffle=100, empty_check=False)  # a worker may get no shard
 stream = stream.shuffle(1000).decode("pil").to_tuple("jpg", "cls", "json")
-splits = datasets.load_dataset("webdataset", data_dir=folder)
+splits = datasets.load_dataset(os.path.abspath(folder))
 ```
 
 ## Fields
@@ -69,6 +75,7 @@ def data_card(index: dict[str, Any], samples: pa.Table) -> str:
     counts = Counter(zip(samples["class"].to_pylist(), samples["split"].to_pylist(), strict=True))
     splits = dict.fromkeys(shard["split"] for shard in index["shards"])
     return _CARD.format(
+        digest=digest([(shard["name"], shard["sha256"]) for shard in index["shards"]]),
         data_files="\n".join(f"  - split: {split}\n    path: {split}-*.tar" for split in splits),
         rate=index["rate"],
         total=len(samples),
