@@ -94,6 +94,10 @@ def _epoch(
     return epoch
 
 
+def _our_loss(outputs: torch.Tensor) -> torch.Tensor:
+    return nt_xent(outputs, 0.1)[0]
+
+
 def bare_model(plan: Plan, device: Hardware, *, compiled: bool) -> Callable:
     size, network = plan.settings.image_size, make_network("simclr", 1)
     views = torch.randn(2 * plan.batch_size, 3, size, size)
@@ -101,14 +105,7 @@ def bare_model(plan: Plan, device: Hardware, *, compiled: bool) -> Callable:
     if compiled:
         network.compile(dynamic=False)
     batches = [views.unflatten(0, (-1, 2))] * plan.steps_per_epoch
-    return _epoch(
-        network,
-        lambda outputs: nt_xent(outputs, 0.1)[0],
-        batches,
-        device,
-        tuned=True,
-        replayed=device.is_cuda,
-    )
+    return _epoch(network, _our_loss, batches, device, tuned=True, replayed=device.is_cuda)
 
 
 def _backbone() -> nn.Module:
@@ -130,4 +127,4 @@ def lightly(plan: Plan, device: Hardware, *, compiled: bool) -> Callable:
 def authors(plan: Plan, device: Hardware) -> Callable:
     network = nn.Sequential(_backbone(), make_network("simclr", 1).head)
     loader, fp32 = _loader(plan, 4), Hardware(device.device, torch.float32)
-    return _epoch(network, lambda outputs: nt_xent(outputs, 0.1)[0], loader, fp32, tuned=False)
+    return _epoch(network, _our_loss, loader, fp32, tuned=False)

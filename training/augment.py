@@ -4,7 +4,7 @@ Each view's parameters are drawn on the host. Applying them is the same arithmet
 with no branch and no wait for the device.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +19,8 @@ PADDING = 25 / 224
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 BRIGHTNESS, CONTRAST, SATURATION, HUE = range(4)
 _CPU_CHUNK_PIXELS = 200_000  # so that the many passes over a chunk stay in the cache
+
+Planes = Sequence[Tensor]  # red, green and blue, each views × size × size, from 0 to 1
 
 
 @dataclass(frozen=True)
@@ -67,24 +69,39 @@ def blend_weights(draws: Draws) -> np.ndarray:
     return weights
 
 
-def _blend(images: Tensor, weights: Tensor) -> Tensor:
-    own, of_gray, of_mean = weights[:, :, None, None, None].unbind(1)
-    red, green, blue = images.split(1, dim=1)
-    gray = (red * 0.2989).add_(green, alpha=0.587).add_(blue, alpha=0.114)
-    mean = gray.mean((2, 3), keepdim=True)
-    return torch.addcmul(torch.addcmul(mean * of_mean, gray, of_gray), images, own).clamp_(0, 1)
+def _gray(planes: Planes) -> Tensor:
+    red, green, blue = planes
+    return (red * 0.2989).add_(green, alpha=0.587).add_(blue, alpha=0.114)
 
 
-def _turn_hue(images: Tensor, turns: Tensor) -> Tensor:
+def _blend(planes: Planes, weights: Tensor, mean: Tensor | None) -> Planes:
+    own, of_gray, of_mean = weights[:, :, None, None].unbind(1)
+    gray = _gray(planes)
+    mean = gray.mean((1, 2), keepdim=True) if mean is None else mean
+    base = torch.addcmul(mean * of_mean, gray, of_gray)
+    return [torch.addcmul(base, plane, own).clamp_(0, 1) for plane in planes]
+
+
+def _turn_hue(planes: Planes, turns: Tensor) -> Planes:
     """As through HSV and back: each pixel keeps its highest and lowest channel value."""
-    red, green, blue = images.split(1, dim=1)
+    red, green, blue = planes
     high, low = red.maximum(green).maximum(blue), red.minimum(green).minimum(blue)
     chroma = high - low
     from_red = (high - red).add_(green).add_(blue).sub_(low, alpha=2).div_(chroma.mul(6).clamp_(min=1e-12))
-    hue = from_red.copysign_(green - blue).add_(turns[:, None, None, None])
-    from_primary = hue - torch.arange(3, device=images.device)[:, None, None] / 3
-    distance = from_primary.sub_(from_primary.round()).abs_()
-    return torch.addcmul(high, distance.clamp_(1 / 6, 2 / 6).sub_(1 / 6), chroma, value=-6)
+    hue = from_red.copysign_(green - blue).add_(turns[:, None, None])
+    from_primaries = (hue - primary / 3 for primary in range(3))
+    distances = (offset.sub_(offset.round()).abs_() for offset in from_primaries)
+    return [torch.addcmul(high, far.clamp_(1 / 6, 2 / 6).sub_(1 / 6), chroma, value=-6) for far in distances]
+
+
+def _change_colours(images: Tensor, weights: Tensor, hue: Tensor, mean: Tensor | None = None) -> Planes:
+    """`mean` is the gray that the change of contrast blends with. Without it, each slot finds its own."""
+    planes: Planes = [plane.float().div_(255) for plane in images.unbind(1)]
+    for slot in range(7):
+        if slot == 3:
+            planes = _turn_hue(planes, hue)
+        planes = _blend(planes, weights[:, slot], mean)
+    return planes
 
 
 def _crop_and_flip(images: Tensor, shift: Tensor, flip: Tensor) -> Tensor:
@@ -97,14 +114,27 @@ def _crop_and_flip(images: Tensor, shift: Tensor, flip: Tensor) -> Tensor:
     return F.pad(images, [padding] * 4).flatten(2).gather(2, places.expand(-1, 3, -1)).view_as(images)
 
 
-def transform(images: Tensor, weights: Tensor, hue: Tensor, shift: Tensor, flip: Tensor) -> Tensor:
+def transform(images: Tensor, weights: Tensor, hue: Tensor, shift: Tensor, flip: Tensor) -> Planes:
     """Bytes to augmented values from 0 to 1."""
-    images = images.float().div_(255)
-    for slot in range(7):
-        if slot == 3:
-            images = _turn_hue(images, hue)
-        images = _blend(images, weights[:, slot])
-    return _crop_and_flip(images, shift, flip)
+    return _crop_and_flip(torch.stack(list(_change_colours(images, weights, hue)), 1), shift, flip).unbind(1)
+
+
+def transform_in_two_passes(
+    images: Tensor, weights: Tensor, hue: Tensor, shift: Tensor, flip: Tensor
+) -> Planes:
+    """The same values by twice the arithmetic, for a compiler: the first pass finds the mean gray.
+
+    With no mean to wait for between the blends, each pass fuses, and moves half as many bytes in all.
+    """
+    from_contrast = (weights[:, :, 2] != 0).cumsum(1) > 0
+    unchanged = (torch.arange(3, device=images.device) == 0).float()
+    earlier = torch.where(from_contrast[:, :, None], unchanged, weights)
+    unused = hue.new_zeros(())
+    before_contrast = _change_colours(images, earlier, hue * ~from_contrast[:, 2], unused)
+    mean = _gray(before_contrast).mean((1, 2), keepdim=True)
+    inside = _crop_and_flip(torch.ones_like(images), shift, flip)[:, 0]
+    planes = _change_colours(_crop_and_flip(images, shift, flip), weights, hue, mean)
+    return [plane * inside for plane in planes]
 
 
 class Augmenter:
@@ -113,15 +143,16 @@ class Augmenter:
     def __init__(
         self, hardware: Hardware, mean: tuple[float, ...] = MEAN, std: tuple[float, ...] = STD
     ) -> None:
-        self._hardware = hardware
-        self._mean, self._std = torch.tensor([mean, std], device=hardware.device)[:, :, None, None]
-        self._views: Callable[..., Tensor] = self._eager_views
+        self._hardware, self._mean, self._std = hardware, mean, std
+        self._views: Callable[..., Tensor] = lambda *given: self._network_input(transform(*given))
 
     def compile(self) -> None:
-        self._views = torch.compile(self._eager_views, dynamic=False)
+        self._views = torch.compile(
+            lambda *given: self._network_input(transform_in_two_passes(*given)), dynamic=False
+        )
 
     def plain(self, images: Tensor) -> Tensor:
-        return self._network_input(images.float().div_(255))
+        return self._network_input(images.float().div_(255).unbind(1))
 
     def __call__(self, images: Tensor, draws: Draws) -> Tensor:
         return self.apply(images, *self.upload(draws))
@@ -138,9 +169,9 @@ class Augmenter:
         parts = zip(*(tensor.split(chunk) for tensor in (images, *draws)), strict=True)
         return torch.cat([self._views(*part) for part in parts])
 
-    def _eager_views(self, images: Tensor, *draws: Tensor) -> Tensor:
-        return self._network_input(transform(images, *draws))
-
-    def _network_input(self, values: Tensor) -> Tensor:
-        normalised = values.sub_(self._mean).div_(self._std)
-        return normalised.to(self._hardware.precision, memory_format=torch.channels_last)
+    def _network_input(self, planes: Planes) -> Tensor:
+        normalised = [
+            (plane - mean).div_(std).to(self._hardware.precision)
+            for plane, mean, std in zip(planes, self._mean, self._std, strict=True)
+        ]
+        return torch.stack(normalised, 3).permute(0, 3, 1, 2)

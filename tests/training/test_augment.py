@@ -20,8 +20,10 @@ def by_torchvision(image, draws, n):
     return tv.normalize(tv.hflip(image) if draws.flip[n] else image, augment.MEAN, augment.STD)
 
 
+@pytest.mark.parametrize("transform", [augment.transform, augment.transform_in_two_passes])
 @pytest.mark.parametrize(("size", "count"), [(32, 400), (224, 9)])
-def test_each_view_equals_torchvisions_with_the_same_parameters(size, count):
+def test_each_view_equals_torchvisions_with_the_same_parameters(monkeypatch, transform, size, count):
+    monkeypatch.setattr(augment, "transform", transform)
     images = torch.randint(256, (count, 3, size, size), dtype=torch.uint8, generator=torch.manual_seed(0))
     images[:, :, :4] = images[:, :1, :4]  # grays have no hue
     images[:, 1, 4:8] = images[:, 2, 4:8]  # nor has this a side of red
