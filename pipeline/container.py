@@ -1,11 +1,14 @@
 """Opening a video file, and decoding all of it in order."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import av
+from av.codec.context import Flags
 from av.container import InputContainer
+from av.stream import Disposition
 from av.video.stream import VideoStream
 
 from common.errors import UserError
@@ -20,14 +23,24 @@ class BadVideo(Exception):
 
 
 @contextmanager
-def open_video(path: Path, *, threads: int = 1, inspect: bool = True) -> Iterator[VideoStream]:
-    """Without `inspect`, FFmpeg decodes no frames of its own to learn about the stream."""
-    options = {"protocol_whitelist": "file"} | ({} if inspect else {"skip_frame": "all"})
+def open_video(
+    path: Path, index: int | None = None, *, threads: int = 1, inspect: bool = True
+) -> Iterator[VideoStream]:
+    """The stream at `index`, or else the main one.
+
+    Without `inspect`, FFmpeg decodes no frames of its own to learn about the stream.
+    """
     try:
-        with av.open(str(path.absolute()), options=options, metadata_errors="replace") as file:
-            stream = _main_stream(file)
+        with _open(path, inspect=inspect) as file:
+            streams = _video_streams(file)
+            if index is not None:
+                streams = [stream for stream in streams if stream.index == index]
+            if not streams:
+                raise BadVideo("has no video stream that can be decoded")
+            stream = _main_stream(path, streams)
             stream.codec_context.thread_count = threads
             stream.codec_context.thread_type = "AUTO"
+            stream.codec_context.flags |= Flags.unaligned  # or a left edge that the codec crops stays
             yield stream
     except av.FFmpegError as error:
         raise UserError(f"{path}: cannot be read as a video ({error.strerror}).") from None
@@ -35,14 +48,36 @@ def open_video(path: Path, *, threads: int = 1, inspect: bool = True) -> Iterato
         raise UserError(f"{path}: {error}.") from None
 
 
-def _main_stream(file: InputContainer) -> VideoStream:
+def _open(path: Path, *, inspect: bool) -> InputContainer:
+    options = {"protocol_whitelist": "file"} | ({} if inspect else {"skip_frame": "all"})
+    return av.open(str(path.absolute()), options=options, metadata_errors="replace")
+
+
+def _video_streams(file: InputContainer) -> list[VideoStream]:
     if file.format.name in _PLAYLISTS:
         raise BadVideo("is a playlist, not a video")
-    cover = av.stream.Disposition.attached_pic
-    streams = [s for s in file.streams.video if s.codec_context and not s.disposition & cover]
-    if not streams:
-        raise BadVideo("has no video stream that can be decoded")
-    return max(streams, key=lambda stream: stream.codec_context.width * stream.codec_context.height)
+    return [s for s in file.streams.video if s.codec_context and not s.disposition & Disposition.attached_pic]
+
+
+def _main_stream(path: Path, streams: list[VideoStream]) -> VideoStream:
+    """Of the streams that move, the default one, and then the largest."""
+    if len(streams) == 1:
+        return streams[0]
+    # FFmpeg's own choice would be a still picture, if that is marked as the default.
+    counts = Counter[int]()
+    with _open(path, inspect=True) as file:
+        for packet in file.demux():
+            stop_if_cancelled()
+            counts[packet.stream.index] += bool(packet.size)
+    most = max(counts[stream.index] for stream in streams)
+    return max(
+        streams,
+        key=lambda stream: (
+            counts[stream.index] >= max(2, most / 4),
+            bool(stream.disposition & Disposition.default),
+            stream.codec_context.width * stream.codec_context.height,
+        ),
+    )
 
 
 def packets(stream: VideoStream) -> Iterator[av.Packet]:
@@ -52,14 +87,35 @@ def packets(stream: VideoStream) -> Iterator[av.Packet]:
             yield packet
 
 
+class Decoder:
+    """Decodes a stream's packets from the first. Like a player, it lets a stream start in mid-GOP."""
+
+    def __init__(self, stream: VideoStream) -> None:
+        self._context = stream.codec_context
+        self._started = False
+
+    def decode(self, packet: av.Packet | None) -> list[av.VideoFrame]:
+        if packet is not None and packet.is_keyframe:
+            self._started = True
+        try:
+            frames = self._context.decode(packet)
+        except av.FFmpegError:
+            if self._started:
+                raise
+            return []  # it refers to frames that the file lacks
+        self._started |= bool(frames)
+        return frames
+
+
 def decode_all(stream: VideoStream) -> Iterator[av.VideoFrame]:
     """Every frame, in display order."""
 
     def frames() -> Iterator[av.VideoFrame]:
+        decoder = Decoder(stream)
         for packet in packets(stream):
             stop_if_cancelled()
-            yield from stream.codec_context.decode(packet)
-        yield from stream.codec_context.decode(None)
+            yield from decoder.decode(packet)
+        yield from decoder.decode(None)
 
     for number, frame in enumerate(frames()):
         if frame.is_corrupt:

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
+from pipeline import colour
 from pipeline.manifest import Probe
 
 
@@ -36,6 +37,9 @@ class Cropper:
     def _convert(self, frame: av.VideoFrame, left: int, top: int, width: int, height: int) -> np.ndarray:
         left, top = left + self._probe.margins[0], top + self._probe.margins[2]
         size = self._stored_size  # a stream that changes its size is scaled back, as ffmpeg does
+        if colour.needs_mapping(frame):
+            rgb = self._converter.reformat(frame, *size, format="rgb48le", threads=1).to_ndarray()
+            return colour.to_bt709(rgb[top : top + height, left : left + width], frame)
         if (
             frame.format.name in ("yuv420p", "yuvj420p")
             and (frame.width, frame.height) == size

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 import av
@@ -10,7 +11,9 @@ from av.video.codeccontext import VideoCodecContext
 from av.video.frame import PictureType
 
 from common.parallel import stop_if_cancelled
+from pipeline.colour import refuse_if_unconvertible
 from pipeline.container import BadVideo, decode_all, open_video, packets
+from pipeline.deinterlace import deinterlace, stated_parity
 from pipeline.manifest import Probe
 
 
@@ -19,12 +22,21 @@ class CannotSkip(Exception):
 
 
 def decode_plainly(path: Path, probe: Probe, wanted: Sequence[int]) -> Iterator[av.VideoFrame]:
-    """The wanted frames, found by counting all frames."""
+    """The wanted frames, found by counting all frames, and deinterlaced where they need it."""
     numbers, count = set(wanted), 0
-    with open_video(path) as stream:  # on one thread, as only then is damage always flagged
-        for count, frame in enumerate(decode_all(stream), start=1):
-            if count - 1 in numbers:
-                yield frame
+    with open_video(path, probe.stream) as stream:  # on one thread, as only then is damage always flagged
+        stated, frames = stated_parity(stream), decode_all(stream)
+        before, frame = None, next(frames, None)
+        for after in chain(frames, [None]):
+            if frame is None:
+                break
+            if frame.interlaced_frame:
+                stated = None  # this codec marks each frame, and is believed over the container
+            if count in numbers:
+                refuse_if_unconvertible(frame)
+                parity = "auto" if frame.interlaced_frame else stated
+                yield deinterlace(before, frame, after, parity) if parity else frame
+            before, frame, count = frame, after, count + 1
         if count != len(probe.ticks()):
             raise BadVideo(f"is damaged: {count} of its {len(probe.ticks())} frames decode")
 
@@ -35,14 +47,17 @@ def decode_sparsely(path: Path, probe: Probe, wanted: Sequence[int], threads: in
         raise CannotSkip
     ticks = (probe.ticks()[list(wanted)] + probe.first_tick).tolist()
     awaited, previous = deque(ticks), None
-    with open_video(path, threads=threads, inspect=False) as stream:
+    with open_video(path, probe.stream, threads=threads, inspect=False) as stream:
         try:
             for frame in _decode_needed(stream.codec_context, packets(stream), ticks, probe.keyframes):
                 if frame.pts is None or frame.is_corrupt or (previous is not None and frame.pts <= previous):
                     raise CannotSkip
+                if frame.interlaced_frame:  # deinterlacing takes its neighbours
+                    raise CannotSkip
                 previous = frame.pts
                 if awaited and frame.pts == awaited[0]:
                     awaited.popleft()
+                    refuse_if_unconvertible(frame)
                     yield frame
         except av.FFmpegError:
             raise CannotSkip from None
@@ -56,7 +71,8 @@ def _decode_needed(
     """Decode what the frames at `ticks` depend on.
 
     Two things are left out: frames that are not wanted and that no other refers to, and the rest of
-    a GOP once its last wanted frame has gone in.
+    a GOP once its last wanted frame has gone in. The first packet never is: it holds all the state that
+    the others leave in the decoder, or the probe would have listed no keyframes.
     """
     may_skip = _skips_safely(decoder)
     unsent, queue = set(ticks), deque(ticks)
@@ -70,13 +86,13 @@ def _decode_needed(
                 raise CannotSkip  # only a point from which the picture slowly recovers
             yield frame
 
-    for packet in source:
+    for number, packet in enumerate(source):
         stop_if_cancelled()
         # The last keyframe that is shown before it: the lead of an open GOP needs the GOP before.
         start = keyframes[bisect_right(keyframes, queue[0]) - 1]
         if packet.pts == start and reached is None:
             entry = start
-        elif packet.pts != start and (reached is None or reached < start):
+        elif number and packet.pts != start and (reached is None or reached < start):
             if reached is not None:
                 yield from decode(None)  # the decoder holds frames back, and a flush would lose them
                 decoder.flush_buffers()

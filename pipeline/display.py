@@ -1,5 +1,6 @@
 """What a player does to a stored frame before showing it: trim its margins, then turn it upright."""
 
+import math
 import re
 import threading
 
@@ -33,8 +34,11 @@ def turn(frame: av.VideoFrame) -> list[bool]:
     side_data = frame.side_data.get("DISPLAYMATRIX")
     if side_data is None:
         return [False, False, False]
-    if frame.rotation % 90:
-        raise BadVideo(f"has a rotation tag of {frame.rotation}°, not a right angle; encode it upright")
     # It sends the stored point (x, y) to (a x + c y, b x + d y).
     (a, b), (c, d) = np.frombuffer(bytes(side_data), np.int32).reshape(3, 3)[:2, :2].tolist()
+    if a * d == b * c:  # it would flatten the picture, and players ignore it
+        return [False, False, False]
+    degrees = -math.degrees(math.atan2(b / math.hypot(b, d), a / math.hypot(a, c)))
+    if abs(math.remainder(degrees, 90)) >= 1:
+        raise BadVideo(f"has a rotation tag of {degrees:.0f}°, not a right angle; encode it upright")
     return [True, c < 0, b < 0] if abs(b) > abs(a) else [False, a < 0, d < 0]

@@ -72,13 +72,18 @@ def extract(
 
 
 def _extract_video(job: _Job, settings: Crops, threads: int) -> None:
+    cropper = Cropper(job.probe)
+
+    def jpeg(frame: av.VideoFrame, number: int, crop: np.ndarray) -> bytes:
+        try:
+            return to_jpeg(cropper.cut(frame, crop.tolist()), settings.size, settings.quality)
+        except (av.FFmpegError, cv2.error, ValueError) as error:
+            cause = " ".join(str(error).split())
+            raise UserError(f"{job.path}: frame {number} cannot be cropped ({cause}).") from None
+
     def write(frames: Iterator[av.VideoFrame]) -> None:
-        cropper = Cropper(job.probe)
         with atomic(job.part) as partial, partial.open("wb") as file:
-            sizes = [
-                file.write(to_jpeg(cropper.cut(frame, crop.tolist()), settings.size, settings.quality))
-                for frame, crop in zip(frames, job.crops, strict=True)
-            ]
+            sizes = [file.write(jpeg(*sample)) for sample in zip(frames, job.frames, job.crops, strict=True)]
             file.write(np.array(sizes, _SIZE).tobytes())
             if fingerprint(job.path) != job.probe.fingerprint:
                 raise UserError(f"{job.path}: has changed since it was scanned. Run the command again.")

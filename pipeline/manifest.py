@@ -15,7 +15,9 @@ class Probe:
     """What a video file holds. Times are in ticks of `time_base` seconds."""
 
     size_bytes: int
-    fingerprint: str
+    fingerprint: str  # of the file
+    content: str  # of the coded pictures alone, so the same in a re-tagged or remuxed copy
+    stream: int  # the index of the video stream that is used
     width: int  # upright, like height and pixel_aspect
     height: int
     pixel_aspect: float
@@ -25,7 +27,7 @@ class Probe:
     time_base: str
     first_tick: int
     intervals: list[list[int]]  # runs of [ticks from one frame to the next, count]
-    keyframes: list[int]  # their ticks; empty where packets do not map to frames
+    keyframes: list[int]  # their ticks; empty where no packet may be skipped
 
     def ticks(self) -> np.ndarray:
         """Each frame's ticks since the first frame, in display order."""

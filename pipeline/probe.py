@@ -1,6 +1,5 @@
 """Probing a video: its size, its orientation and the time of every frame, mostly without decoding."""
 
-import math
 from array import array
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -11,11 +10,16 @@ import numpy as np
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
+from common.errors import UserError
 from common.files import fingerprint
 from common.parallel import stop_if_cancelled
 from pipeline import display
-from pipeline.container import BadVideo, decode_all, open_video
+from pipeline.bitstream import Bitstream
+from pipeline.colour import refuse_if_unconvertible
+from pipeline.container import BadVideo, Decoder, decode_all, open_video
+from pipeline.deinterlace import stated_parity
 from pipeline.manifest import Probe
+from pipeline.truncation import refuse_if_cut_short
 
 MAX_SIDE = 8192
 MAX_FRAMES = 5_000_000  # 23 hours at 60 fps
@@ -27,9 +31,12 @@ _NO_TIME = -(2**63)
 
 @dataclass
 class _Packets:
+    bitstream: Bitstream
     ticks: array = field(default_factory=lambda: array("q"))  # of those that are shown, in decode order
     keyframes: list[int] = field(default_factory=list)
     frame: av.VideoFrame | None = None  # the first that decodes
+    end_seconds: float = 0  # of the last packet of any stream
+    spliced: bool = False  # MPEG-TS segments were joined, or packets lost just before a keyframe
 
 
 def probe(path: Path) -> Probe:
@@ -37,25 +44,32 @@ def probe(path: Path) -> Probe:
         coded = stream.codec_context
         if max(coded.width, coded.height) > MAX_SIDE:
             raise BadVideo(f"is {coded.width} × {coded.height}, and the limit is {MAX_SIDE} px a side")
+        index, interlaced = stream.index, bool(stated_parity(stream))
         found = _read_packets(stream)
+        refuse_if_cut_short(path, stream, found.end_seconds)
         frame = found.frame
         if frame is None:
             raise BadVideo("has no frame that can be decoded")
+        refuse_if_unconvertible(frame)
         fps = stream.guessed_rate or stream.average_rate or Fraction(25)
         time_base = stream.time_base or 1 / fps
         aspect = float(stream.sample_aspect_ratio or 1)
         ticks, keyframes = np.sort(found.ticks), found.keyframes
         margins, turn = display.margins(stream), display.turn(frame)
-        mapped = _packets_are_frames(stream, found, frame)
+        mapped = not interlaced and _packets_are_frames(stream, found, frame)
     if not mapped:
-        ticks, time_base = _decoded_times(path, time_base, fps)
+        ticks, time_base = _decoded_times(path, index, time_base, fps)
         keyframes = []
     width, height = frame.width - sum(margins[:2]), frame.height - sum(margins[2:])
+    if min(width, height) < 1:
+        raise UserError(f"{path}: its margins, {margins}, hide all of its {frame.width} × {frame.height} px.")
     if turn[0]:
         width, height, aspect = height, width, 1 / aspect
     return Probe(
         size_bytes=path.stat().st_size,
         fingerprint=fingerprint(path),
+        content=found.bitstream.content(),
+        stream=index,
         width=width,
         height=height,
         pixel_aspect=aspect,
@@ -72,8 +86,9 @@ def probe(path: Path) -> Probe:
 def _read_packets(stream: VideoStream) -> _Packets:
     file = stream.container
     assert isinstance(file, InputContainer)
-    found, index, decoder = _Packets(), stream.index, stream.codec_context
+    found, index, decoder = _Packets(Bitstream(stream.codec_context)), stream.index, Decoder(stream)
     latest: dict[int, int] = {}  # by stream: where its last packet ends
+    flagged = None  # how many frames preceded a corrupt packet that no keyframe has followed yet
     for packet in file.demux():
         if not packet.size:
             continue
@@ -84,8 +99,15 @@ def _read_packets(stream: VideoStream) -> _Packets:
             latest[number] = end
         if number != index:
             continue
-        if packet.is_corrupt:
-            raise BadVideo(f"is damaged or cut short after {len(found.ticks)} frames")
+        # MPEG-TS counts its packets, and a new segment starts the count again. FFmpeg then flags one of
+        # the last two frames before the segment's keyframe.
+        if flagged is not None and packet.is_keyframe:
+            flagged, found.spliced = None, True
+        if flagged is None and packet.is_corrupt:
+            flagged = len(found.ticks)
+        if flagged is not None and (file.format.name != "mpegts" or len(found.ticks) - flagged >= 2):
+            break
+        found.bitstream.read(packet)
         if packet.is_keyframe and tick is not None:
             stop_if_cancelled()
             found.keyframes.append(tick)
@@ -95,25 +117,13 @@ def _read_packets(stream: VideoStream) -> _Packets:
             raise BadVideo(f"has more than {MAX_FRAMES:,} frames, the limit")
         if found.frame is None:
             found.frame = next(iter(decoder.decode(packet)), None)
+    if flagged is not None:
+        raise BadVideo(f"is damaged or cut short after {flagged} frames")
     if found.frame is None:
         found.frame = next(iter(decoder.decode(None)), None)
-    _refuse_if_cut_short(file, stream, latest)
+    ends = (float(end * (file.streams[number].time_base or 0)) for number, end in latest.items())
+    found.end_seconds = max(ends, default=0)
     return found
-
-
-def _refuse_if_cut_short(file: InputContainer, stream: VideoStream, latest: dict[int, int]) -> None:
-    """Compare what the header promises with what was read."""
-    entries = stream.index_entries
-    if len(entries) and entries[-1].pos + entries[-1].size > (file.size or math.inf):
-        raise BadVideo("is cut short: its index reaches past the end of the file")
-    promised = (file.duration or 0) / av.time_base
-    if file.format.name == "avi":  # its duration is guessed from the file's size; its frame count is not
-        promised = float(stream.frames * (stream.time_base or 0))
-    elif file.format.name not in ("matroska,webm", "flv"):
-        return
-    read = max((float(end * (file.streams[i].time_base or 0)) for i, end in latest.items()), default=0)
-    if promised - read > 0.1 + 3 / (stream.guessed_rate or 25):
-        raise BadVideo(f"is cut short: it holds {read:.1f} of {promised:.1f} s")
 
 
 def _packets_are_frames(stream: VideoStream, found: _Packets, first: av.VideoFrame) -> bool:
@@ -123,6 +133,8 @@ def _packets_are_frames(stream: VideoStream, found: _Packets, first: av.VideoFra
         stream.container.format.name in _MAPPED_FORMATS
         and stream.codec_context.codec.canonical_name in _MAPPED_CODECS
         and not first.interlaced_frame  # each field may have a packet of its own
+        and found.bitstream.may_skip
+        and not found.spliced  # only decoding it all shows that nothing is lost
         and not in_decode_order
         and first.pts == ticks.min()  # else some have no time, or precede the first keyframe
         and found.keyframes
@@ -132,9 +144,9 @@ def _packets_are_frames(stream: VideoStream, found: _Packets, first: av.VideoFra
     )
 
 
-def _decoded_times(path: Path, time_base: Fraction, fps: Fraction) -> tuple[np.ndarray, Fraction]:
+def _decoded_times(path: Path, index: int, time_base: Fraction, fps: Fraction) -> tuple[np.ndarray, Fraction]:
     """The frames' ticks and their time base, from decoding them all."""
-    with open_video(path) as stream:
+    with open_video(path, index) as stream:
         stamps = (_NO_TIME if frame.pts is None else frame.pts for frame in decode_all(stream))
         ticks = np.fromiter(stamps, np.int64)
     # Times that were stored in decode order come out shuffled among near neighbours.
