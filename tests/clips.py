@@ -8,11 +8,25 @@ import ffmpeg
 import imageio_ffmpeg
 import numpy as np
 
+from pipeline.crop import Cropper
+from pipeline.decode import CannotSkip, decode_plainly, decode_sparsely
+from pipeline.probe import probe
+
 FFMPEG = imageio_ffmpeg.get_ffmpeg_exe()
 WIDTH, HEIGHT = 160, 96
 PANEL = (40, 16, 64, 64)  # off centre: a 4 × 4 grid, with twelve bits above a row of colours
 COLOURS = [(40, 40, 200), (40, 180, 40), (200, 60, 40), (60, 190, 210)]
 IBBP = "bframes=2:b-adapt=0:b-pyramid=none:scenecut=0"
+VP9 = {"vcodec": "libvpx-vp9", "cpu-used": 5}
+AV1 = {"vcodec": "libaom-av1", "cpu-used": 8, "usage": "realtime"}
+
+
+def x264(params, **options):
+    return {"x264-params": params, **options}
+
+
+def x265(params, **options):
+    return {"vcodec": "libx265", "x265-params": f"log-level=0:pools=none:{params}", **options}
 
 
 def numbered(number, seed=0):
@@ -53,9 +67,10 @@ def run_ffmpeg(*arguments):
     return subprocess.run(command, check=True, capture_output=True).stdout
 
 
-def ffmpeg_frames(path):
+def ffmpeg_frames(path, *options, stream=0):
     """Every frame, upright, and its seconds from the first."""
-    as_they_come = ["-i", path, "-map", "0:v:0", "-fps_mode", "passthrough", "-enc_time_base", "demux"]
+    as_they_come = ["-i", path, "-map", f"0:v:{stream}", *options]
+    as_they_come += ["-fps_mode", "passthrough", "-enc_time_base", "demux"]
     lines = run_ffmpeg(*as_they_come, "-f", "framecrc", "-").decode().splitlines()
     header = dict(line.split(": ") for line in lines if line.startswith("#"))
     ticks = [int(line.split(",")[2]) for line in lines if not line.startswith("#")]
@@ -63,3 +78,21 @@ def ffmpeg_frames(path):
     pixels = run_ffmpeg(*as_they_come, "-f", "rawvideo", "-pix_fmt", "bgr24", "-")
     seconds = [float((tick - ticks[0]) * Fraction(header["#tb 0"])) for tick in ticks]
     return np.frombuffer(pixels, np.uint8).reshape(-1, height, width, 3), seconds
+
+
+def our_frames(path, wanted):
+    """Whole frames, decoded as the extract stage does it."""
+    found = probe(path)
+    try:
+        frames = list(decode_sparsely(path, found, wanted, threads=1))
+    except CannotSkip:
+        frames = list(decode_plainly(path, found, wanted))
+    return np.stack([Cropper(found).cut(frame, (0, 0, found.width, found.height)) for frame in frames])
+
+
+def assert_same_frames(path, truth, wanted):
+    """As many frames as `truth`, and its pixels but for rounding in the conversion to RGB."""
+    assert len(probe(path).ticks()) == len(truth)
+    ours = our_frames(path, wanted)
+    assert ours.shape == truth[wanted].shape
+    assert np.abs(ours.astype(int) - truth[wanted]).max() <= 3

@@ -7,18 +7,23 @@ import av
 import numpy as np
 import pytest
 
-from pipeline import decode
+from common.errors import UserError
+from pipeline import decode, extract
+from pipeline.crop import Cropper, resize
 from pipeline.probe import probe
-from tests.clips import IBBP, PANEL, cells_of, ffmpeg_frames, make_clip, number_in, run_ffmpeg
+from tests.clips import (
+    IBBP,
+    PANEL,
+    assert_same_frames,
+    cells_of,
+    ffmpeg_frames,
+    make_clip,
+    number_in,
+    run_ffmpeg,
+    x264,
+    x265,
+)
 from tests.support import DATA, build, needs_data, pixels_of, read_samples
-
-
-def x264(params, **options):
-    return {"x264-params": params, **options}
-
-
-def x265(params, **options):
-    return {"vcodec": "libx265", "x265-params": f"log-level=0:pools=none:{params}", **options}
 
 
 def colours(matrix, range_):
@@ -96,6 +101,36 @@ def test_codecs_and_containers(tmp_path, name):
     frames = check_against_ffmpeg(video, even_times=name.endswith((".h264", ".avi")))
     left, top, side, _ = PANEL
     assert [number_in(frame[top : top + side, left : left + side]) for frame in frames] == list(range(70))
+
+
+@pytest.mark.parametrize("fault", ["next frame", "previous frame", "other matrix", "other range"])
+def test_the_comparisons_with_ffmpeg_notice(tmp_path, monkeypatch, fault):
+    video = make_clip(tmp_path / "videos/a.mp4", 35, **SKIPPABLE["bt709.mp4"])
+    truth, cut = check_against_ffmpeg(video), Cropper.cut
+    assert_same_frames(video, truth, [5, 20])
+    with av.open(video) as file:
+        frames = list(file.decode(video=0))
+
+    def faulty(self, frame, rectangle):
+        shift = {"next frame": 1, "previous frame": -1}.get(fault, 0)
+        frame = frames[np.clip(frame.pts // 1001 + shift, 0, 34)]
+        frame.colorspace = 6 if fault == "other matrix" else 1
+        frame.color_range = 2 if fault == "other range" else 1
+        return cut(self, frame, rectangle)
+
+    monkeypatch.setattr(Cropper, "cut", faulty)
+    shutil.rmtree(tmp_path / ".shards.scratch")
+    with pytest.raises(AssertionError):
+        check_against_ffmpeg(video)
+    with pytest.raises(AssertionError):
+        assert_same_frames(video, truth, [5, 20])
+
+
+def test_a_failure_in_cropping_names_the_video(tmp_path, monkeypatch):
+    make_clip(tmp_path / "videos/a.mp4", 3)
+    monkeypatch.setattr(extract, "to_jpeg", lambda image, size, _: resize(image[:0], size))
+    with pytest.raises(UserError, match=r"a\.mp4: frame 0 cannot be cropped \(.*resize"):
+        build(tmp_path, [("a.mp4", "toy", 1, 0, *PANEL)])
 
 
 @pytest.mark.parametrize("name", SKIPPABLE)
@@ -194,5 +229,6 @@ def test_real_phone_clips(tmp_path, name):
     assert frames.shape[1] > frames.shape[2] and len(samples) >= 2
     for sample in samples:
         errors = np.abs(frames[:, 201:425, 31:255].astype(int) - pixels_of(sample)).mean(axis=(1, 2, 3))
-        assert errors.argmin() == sample["frame"] and errors.min() < 2
+        assert errors.argmin() == sample["frame"]
+        assert errors.min() < 0.7  # these scenes are so grey that a wrong matrix adds only about one level
         assert sample["timestamp"] == pytest.approx(seconds[sample["frame"]])
