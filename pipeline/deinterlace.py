@@ -30,7 +30,7 @@ def deinterlace(
     graph.threads = 1
     graph.link_nodes(
         graph.add("buffer", time_base=str(frame.time_base or 1), **layout(frame)),
-        graph.add("bwdif", mode="send_frame", parity=parity),
+        graph.add("yadif", mode="send_frame", parity=parity),
         graph.add("buffersink"),
     ).configure()
     for source in (*earlier, frame, *later, None):

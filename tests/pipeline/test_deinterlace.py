@@ -45,7 +45,7 @@ def test_each_frame_shows_its_first_field(tmp_path, name, order, options):
     pictures = moving_bar(16, ours.shape[1:3])[:, 40].astype(int)
     nearest = [np.abs(pictures - frame[40:42].mean(axis=0)).mean(axis=(1, 2)).argmin() for frame in ours]
     assert nearest == list(range(0, 16, 2))
-    assert_same_frames(video, ffmpeg_frames(video, "-vf", f"bwdif=send_frame:{order}")[0], [0, 3, 7])
+    assert_same_frames(video, ffmpeg_frames(video, "-vf", f"yadif=send_frame:{order}")[0], [0, 3, 7])
 
 
 @pytest.mark.parametrize("first", ["progressive", "interlaced"])
