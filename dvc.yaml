@@ -1,5 +1,5 @@
-# Each file in stamps/ is a digest, written by scan, of what DVC cannot watch itself:
-# the installed code of a stage, or a data set that is too large to hash.
+# The files in stamps/, which scan writes, hold what DVC cannot watch itself: the version of a stage's code,
+# or the digest of a large data set. The settings after a command's # tie its result to the values it began with.
 stages:
   scan:
     desc: Check the parameters, find and probe the videos, read the box files.
@@ -42,23 +42,31 @@ stages:
       - data/build/crops.parquet
 
   shard:
-    desc: Pack the crops as WebDataset shards, a folder for each rate.
-    cmd: objectplay stage shard
-    deps:
-      - data/build/boxes.parquet
-      - data/build/crops.bin
-      - data/build/crops.parquet
-      - stamps/shard
-    outs:
-      - data/shards:
-          persist: true
+    foreach: ${crops.rates}
+    do:
+      desc: Pack the crops as WebDataset shards, a folder for each rate.
+      cmd: objectplay stage shard --rate ${item}
+      deps:
+        - data/build/boxes.parquet
+        - data/build/crops.bin
+        - data/build/crops.parquet
+        - stamps/shard
+      params:
+        - profile
+      outs:
+        - data/shards/${item}fps:
+            persist: true
+        # What pretrain depends on, under both ways to type the rate.
+        - data/digests/${item}
+        - data/digests/${item}.0
 
   pretrain:
     desc: Train SimCLR, or the supervised baseline.
-    cmd: objectplay stage pretrain
+    cmd: "objectplay stage pretrain # ${pairs} ${train} ${validate}"
     deps:
-      - data/shards
+      - data/digests/${pairs.fps}
       - stamps/pretrain
+      - stamps/profile
     params:
       - profile
       - profiles.${profile}.image_size
@@ -75,7 +83,7 @@ stages:
 
   evaluate:
     desc: Score the frozen encoder on unseen objects, by linear probe and kNN.
-    cmd: objectplay stage evaluate
+    cmd: "objectplay stage evaluate # ${evaluate}"
     deps:
       - data/shards
       - runs/pretrain/encoder.pt
@@ -85,7 +93,14 @@ stages:
     params:
       - evaluate
       - validate
+      # It checks that these made the shards and the encoder.
+      - crops
+      - split
+      - profiles.${profile}.image_size
+      - profiles.${profile}.epochs
     outs:
+      - results/provenance.json:
+          cache: false
       - results/predictions.csv
       - results/objects.csv
       - results/similarity.csv
@@ -98,7 +113,7 @@ stages:
     foreach: ${transfer.datasets}
     do:
       desc: Score the frozen encoder on another data set.
-      cmd: objectplay stage transfer --dataset ${key}
+      cmd: "objectplay stage transfer --dataset ${key} # ${transfer.head} ${transfer.seed}"
       deps:
         - runs/pretrain/encoder.pt
         - runs/pretrain/run.json
@@ -107,7 +122,10 @@ stages:
       params:
         - transfer.head
         - transfer.seed
+        - transfer.datasets.${key}
       outs:
+        - results/transfer/${key}/provenance.json:
+            cache: false
         - results/transfer/${key}/predictions.csv
       metrics:
         - results/transfer/${key}/metrics.json:

@@ -22,7 +22,8 @@ from training.evaluate import COPIES, PROBE_C, evaluate, labelled_subsets
 from training.images import shard_reader
 from training.probe import fit_linear
 from training.scoring_settings import Evaluate
-from training.shards import Samples, Shards, rate_folders
+from training.shard_index import rate_folders
+from training.shards import Samples, Shards
 
 SETTINGS = Evaluate(label_fraction=0.1, repeats=5, seed=0)
 

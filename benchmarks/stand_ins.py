@@ -47,5 +47,5 @@ def write_shards(out: Path, count: int, test_share: float = 0.1) -> Path:
         (folder / "crops.bin").write_bytes(b"".join(jpegs))
         places = pa.table({"offset": (sizes.cumsum() - sizes)[picture], "size": sizes[picture]})
         tables.save(folder / "crops.parquet", places, {"size": 224})
-        shard(folder / "boxes.parquet", folder, out)
+        shard(folder / "boxes.parquet", folder, out, [1])
     return out

@@ -4,6 +4,7 @@ import csv
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,7 +17,7 @@ from common.errors import UserError
 
 def flush(path: Path) -> None:
     """Wait until the file is on the disk, so that a rename cannot overtake its contents."""
-    with path.open("rb+") as file:
+    with path.open("rb") as file:
         os.fsync(file.fileno())
 
 
@@ -31,6 +32,14 @@ def atomic(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def link_or_copy(source: Path | str, target: Path | str) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # another disk, or one without hard links
+        with atomic(Path(target)) as partial:
+            shutil.copyfile(source, partial)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -45,6 +45,14 @@ def init(folder: Annotated[Path, Argument(metavar="DIR")], overrides: Overrides 
 
 
 @app.command()
+def upgrade() -> None:
+    """Bring this workspace's dvc.yaml and params.yaml up to date."""
+    from objectplay.upgrade import upgrade
+
+    upgrade()
+
+
+@app.command()
 def build(
     videos: Annotated[Path, Argument(metavar="VIDEOS", help="The video folder.")],
     boxes: Annotated[list[Path], Option(metavar="CSV", help="A box file. Repeat it for several.")],
@@ -142,6 +150,14 @@ def preview(
     from objectplay.preview import clip, sheet
 
     data = _params(overrides).data
+    if video and not boxes and not all(path.exists() for path in data.boxes):
+        raise UserError(
+            "To draw the boxes, give their file with --boxes, and the video folder with --videos."
+        )
+    if videos and not video:
+        raise UserError(
+            "--videos is for drawing the boxes into one video. Give --video NAME and --boxes too."
+        )
     name = video and clip(videos or data.videos, boxes or data.boxes, video, out)
     if shards.exists() or not video:
         sheet(shards, name, out)
@@ -153,12 +169,13 @@ def stage(
     run: Path = Path("runs/pretrain"),
     results: Path = Path("results"),
     dataset: str = "",
+    rate: int = 0,
     overrides: Overrides = None,
 ) -> None:
     """Run one stage of dvc.yaml."""
     from objectplay.stages import run_stage
 
-    run_stage(name, overrides or [], run, results, dataset)
+    run_stage(name, overrides or [], run, results, dataset, rate)
 
 
 def main() -> None:

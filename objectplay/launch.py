@@ -1,6 +1,7 @@
-"""Starting training: its libraries, and torchrun for several local devices."""
+"""Starting and ending: training's libraries, torchrun for several local devices, and orphaned processes."""
 
 import os
+import signal
 import sys
 import threading
 import time
@@ -33,13 +34,14 @@ def restart_under_torchrun(params: Params, shards: Path) -> NoReturn:
     os.execv(sys.executable, [*torchrun, *on_loopback, *command])
 
 
-def end_with_torchrun() -> None:
-    """A killed torchrun cannot stop its ranks, so each stops itself when it is orphaned."""
+def end_with_parent() -> None:
+    """A killed DVC or torchrun cannot stop what it started, so that stops itself when it is orphaned."""
 
     def watch(parent: int) -> None:
         while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
+            time.sleep(0.1)
+        if "TORCHELASTIC_RUN_ID" in os.environ:
+            os._exit(1)  # a rank may be in a collective, where no signal reaches it
+        os.kill(os.getpid(), signal.SIGTERM)
 
-    if "TORCHELASTIC_RUN_ID" in os.environ:
-        threading.Thread(target=watch, args=[os.getppid()], daemon=True).start()
+    threading.Thread(target=watch, args=[os.getppid()], daemon=True).start()

@@ -9,19 +9,21 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from common.errors import UserError, suggest
 from common.settings import ONE_OR_MANY, Name, Settings, checked, parse_yaml
+from objectplay.experiments import as_queued, in_workspace
 from pipeline.settings import Crops, Split
 from training.scoring_settings import Evaluate, Transfer
 from training.settings import Epochs, ImageSize, Pairs, Pretraining, Train
 
 FILE = Path("params.yaml")
 TEMPLATE = Path(__file__).parent / "template"
+PROFILE_KEYS = ("epochs", "image_size")  # these may be given bare, for whichever profile is in use
 
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 
 
 class Profile(Settings):
-    videos: UserPath
-    boxes: Annotated[list[UserPath], Field(min_length=1), ONE_OR_MANY]
+    videos: Annotated[UserPath, AfterValidator(in_workspace)]
+    boxes: Annotated[list[Annotated[UserPath, AfterValidator(as_queued)]], Field(min_length=1), ONE_OR_MANY]
     exclude: Annotated[list[str], ONE_OR_MANY] = Field(default_factory=list)
     credit: Annotated[str, BeforeValidator(lambda text: text or "")] = ""
     image_size: ImageSize
@@ -61,7 +63,7 @@ class Params(Settings):
 
     @property
     def datasets(self) -> dict[str, Path]:
-        return {name: Path(path).expanduser() for name, path in self.transfer.datasets.items()}
+        return {name: in_workspace(Path(path).expanduser()) for name, path in self.transfer.datasets.items()}
 
     @property
     def pretraining(self) -> Pretraining:
@@ -74,9 +76,14 @@ class Params(Settings):
         )
 
 
+def defaults() -> dict[str, Any]:
+    """The packaged params.yaml, with its toybox profile."""
+    return parse_yaml(TEMPLATE / FILE, FILE) | {"profile": "toybox"}
+
+
 def read_tree() -> dict[str, Any]:
-    """The current folder's params.yaml, laid over the packaged one with its toybox profile."""
-    packaged = parse_yaml(TEMPLATE / FILE, FILE) | {"profile": "toybox"}
+    """The current folder's params.yaml, laid over the defaults."""
+    packaged = defaults()
     own = parse_yaml(FILE, FILE) if FILE.exists() else {}
     if not isinstance(own, dict):
         raise UserError(f"{FILE} must hold keys and values, such as `profile: demo`.")
@@ -99,8 +106,9 @@ def parse_overrides(overrides: Sequence[str]) -> dict[str, Any]:
 
 def apply(tree: dict[str, Any], changes: dict[str, Any], where: object) -> None:
     """Set each dotted key of the tree."""
+    profile = str(changes.get("profile", tree.get("profile")))
     for key, value in changes.items():
-        *parents, last = key.split(".")
+        *parents, last = ["profiles", profile, key] if key in PROFILE_KEYS else key.split(".")
         node = tree
         for parent in parents:
             if not isinstance(node.get(parent), dict):

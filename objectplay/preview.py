@@ -7,9 +7,11 @@ import numpy as np
 
 from common.console import say
 from common.files import digest
-from pipeline.preview import boxed_clip, contact_sheet
+from objectplay.ownership import refuse_to_replace
+from pipeline.preview import boxed_clip, contact_sheet, is_contact_sheet
 from pipeline.scan import scan_one
-from training.shards import Shards, rate_folders
+from training.shard_index import rate_folders
+from training.shards import Shards
 
 ROWS, COLUMNS = 12, 12
 
@@ -39,6 +41,8 @@ def sheet(shards: Path, video: str | None, out: Path) -> None:
     for _, name, split, samples, span in chosen:
         spread = np.unique(np.linspace(span[0], span[-1], COLUMNS).round().astype(int))
         captioned.append((f"{name} ({split})", [samples.jpeg(number) for number in spread]))
+    if not is_contact_sheet(out / "crops.jpg"):
+        refuse_to_replace([out / "crops.jpg"])
     contact_sheet(captioned, out / "crops.jpg")
     say(f"Wrote {out / 'crops.jpg'}")
 
@@ -47,6 +51,7 @@ def clip(videos: Path, boxes: Sequence[Path], video: str, out: Path) -> str:
     """Draw the boxes into one video, named by its path or the end of it. Returns its full name."""
     found = scan_one(videos, boxes, video)
     target = out / f"{Path(found.name).stem}.boxes.mp4"
+    refuse_to_replace([target])
     boxed_clip(videos, found, target)
     say(f"Wrote {target}")
     return found.name

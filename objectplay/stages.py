@@ -4,49 +4,45 @@ DVC records a stage's inputs after its command ends. If one were edited during t
 would be cached under the new value. So each stage compares its inputs before it moves its result in.
 """
 
+import os
 from collections.abc import Sequence
-from functools import cache, reduce
-from operator import getitem
 from pathlib import Path
-from typing import Any
 
+from common.console import say
 from common.errors import NoVideos, UserError
-from common.files import signature, write_text
+from common.files import signature
 from common.parallel import cores
-from common.settings import parse_yaml
-from objectplay import jobs, stamps
+from objectplay import finished_runs, jobs, launch, preflight, provenance, revisions, stamps
 from objectplay import params as parameters
-from objectplay.outputs import claim
+from objectplay.declared import BUILD, COUNTS, LOCK, RUN, SHARDS, definition, fill_in, watched_values
+from objectplay.outputs import Output, claim
 from objectplay.params import Params
 
-PIPELINE = Path("dvc.yaml")
-BUILD, SHARDS, COUNTS = Path("data/build"), Path("data/shards"), Path("data/counts.json")
-RUN, RESULTS, STAMPS = Path("runs/pretrain"), Path("results"), Path("stamps")
 
-
-@cache
-def definition(name: str) -> dict[str, Any]:
-    """A stage as the packaged dvc.yaml declares it."""
-    stage = parse_yaml(parameters.TEMPLATE / "stages.yaml", PIPELINE)["stages"][name]
-    return stage.get("do", stage)
-
-
-def run_stage(name: str, overrides: Sequence[str], run: Path, results: Path, dataset: str) -> None:
-    if name not in stamps.MODULES:
-        raise UserError(f"There is no stage {name}. The stages are {', '.join(stamps.MODULES)}.")
+def run_stage(
+    name: str, overrides: Sequence[str], run: Path, results: Path, dataset: str = "", rate: int = 0
+) -> None:
+    if name not in revisions.MODULES:
+        raise UserError(f"There is no stage {name}. The stages are {', '.join(revisions.MODULES)}.")
+    preflight.refuse_outdated_workspace()
+    if "DVC_STAGE" in os.environ and "TORCHELASTIC_RUN_ID" not in os.environ:
+        launch.end_with_parent()
     params = parameters.load(overrides)
     if name == "scan":
         _scan(params)
         return
-    # scan has written these, unless the stage is run by itself or something has changed since.
-    _write_stamp(name, stamps.code(name))
+    # scan has written the stamps, unless the stage is run by itself or something has changed since.
+    stamps.stamp_stage(name, params)
     if name == "transfer":
-        _stamp_dataset(params, dataset)
-    declared = definition(name)
-    before = _inputs(declared, params, run, dataset)
+        stamps.stamp_dataset(params, dataset)
+    if name in stamps.TRAINING_STAGES and run == RUN:  # a study's commands spell out all their settings
+        stamps.stamp_profile(params)
+        if name != "pretrain":
+            provenance.refuse_other_run(params, run)
+    before = _inputs(name, params, run, dataset)
 
     def check() -> None:
-        after = _inputs(declared, parameters.load(overrides), run, dataset)
+        after = _inputs(name, parameters.load(overrides), run, dataset)
         if changed := [key for key in before | after if before.get(key) != after.get(key)]:
             raise UserError(
                 f"{', '.join(changed[:3])} changed while {name} ran, so its result is not recorded. Run "
@@ -54,66 +50,79 @@ def run_stage(name: str, overrides: Sequence[str], run: Path, results: Path, dat
             )
 
     if name == "pretrain":
-        jobs.pretrain(params, SHARDS, run, check)
+        provenance.refuse_other_shards(params, params.pairs.fps)
+        _pretrain(params, run, check)
     elif name == "evaluate":
+        provenance.refuse_other_shards(params)
         jobs.evaluate(params, SHARDS, run, results, check)
+        finished_runs.forget(run)
     elif name == "transfer":
-        jobs.transfer(params, params.datasets[dataset], run, results / "transfer" / dataset, check)
+        out = results / "transfer" / dataset
+        jobs.transfer(params, params.datasets[dataset], run, out, check, stamps.dataset_cache())
+    elif name == "shard":
+        with claim(SHARDS) as output:
+            jobs.shard(params, BUILD, output, [rate], check)
+            provenance.write_digest(rate, params.profile)
     else:
-        _pipeline_stage(name, params, check)
-
-
-def write_stamps(params: Params) -> None:
-    """Bring stamps/ up to date with the installed code and the transfer data sets."""
-    for stage in stamps.MODULES.keys() - {"scan"}:
-        _write_stamp(stage, stamps.code(stage))
-    for name in params.datasets:
-        _stamp_dataset(params, name)
-    for path in STAMPS.glob("dataset-*"):
-        if path.name.removeprefix("dataset-") not in params.datasets:
-            path.unlink()
-
-
-def _stamp_dataset(params: Params, name: str) -> None:
-    from training.datasets import stamp
-
-    if name not in params.datasets:
-        raise UserError(f"params.yaml: transfer.datasets no longer lists {name}. Run the command again.")
-    _write_stamp(f"dataset-{name}", stamp(params.datasets[name]))
-
-
-def _write_stamp(name: str, value: str) -> None:
-    path = STAMPS / name
-    if not path.exists() or path.read_text().strip() != value:
-        write_text(path, f"{value}\n")
+        _build_stage(name, params, check)
 
 
 def _scan(params: Params) -> None:
-    if params.pairs.fps not in params.crops.rates:
-        raise UserError(f"params.yaml: pairs.fps is {params.pairs.fps}, which crops.rates must list.")
-    write_stamps(params)
+    preflight.refuse_unwatchable_params(params)
+    jobs.reserve_shards(params, Output(SHARDS))
+    stamps.stamp_training(params)
+    stamps.stamp_profile(params)
     with claim(BUILD) as output:
         try:
             jobs.scan(params, output.staging, output, cores())
         except NoVideos as error:
-            if not Path("dvc.lock").exists():
+            if not LOCK.exists():
                 raise
-            raise NoVideos(
-                f"{error}\nThe shards are untouched. To train without the videos, run `dvc pull shard` "
-                "if you lack the shards, then `dvc repro --downstream pretrain`."
-            ) from None
+            _go_on_without_videos(params, error)
+            return
         output.publish()
+    # Only with the videos at hand can new code or settings rebuild the shards.
+    for stage in stamps.PIPELINE_STAGES:
+        stamps.stamp_stage(stage, params)
+    provenance.stamp_source(params)
 
 
-def _pipeline_stage(name: str, params: Params, check: jobs.Check) -> None:
-    with claim(SHARDS if name == "shard" else BUILD) as output:
+def _go_on_without_videos(params: Params, missing: NoVideos) -> None:
+    try:
+        if not all((BUILD / name).exists() for name in ("manifest.json", "boxes.parquet", "crops.bin")):
+            raise UserError(
+                "To train without the videos, run `dvc pull` and then `dvc repro`. With only the shards "
+                "pulled, run `dvc repro --downstream pretrain`."
+            )
+        provenance.refuse_other_shards(params)
+    except UserError as error:
+        raise NoVideos(f"{missing}\n{error} The shards are untouched.") from None
+    say(f"The videos are not in {params.data.videos}. Going on with the shards that were built from them.")
+
+
+def _pretrain(params: Params, run: Path, check: jobs.Check) -> None:
+    if "RANK" not in os.environ:
+        with claim(run) as output:
+            if finished_runs.restore(output, params.pretraining, SHARDS):
+                say("These settings have been trained on these shards before. Using that run.")
+                check()
+                output.publish()
+                return
+
+    def check_and_keep() -> None:
+        check()
+        finished_runs.keep(run, {name: Output(run).staging / name for name in finished_runs.FILES})
+
+    jobs.pretrain(params, SHARDS, run, check_and_keep)
+
+
+def _build_stage(name: str, params: Params, check: jobs.Check) -> None:
+    with claim(BUILD) as output:
         if name == "boxes":
             jobs.boxes(params, BUILD, output.staging)
-        elif name == "extract":
+        else:
             _refuse_unusable_gap(params)
             jobs.extract(params, BUILD, output.staging, output, cores())
-        else:
-            jobs.shard(BUILD, output)
         check()
         output.publish()
     if name == "boxes":
@@ -137,15 +146,11 @@ def _refuse_unusable_gap(params: Params) -> None:
         find_partners(videos, rows["step"].to_numpy(), pairs)
 
 
-def _inputs(declared: dict[str, Any], params: Params, run: Path, dataset: str) -> dict[str, object]:
+def _inputs(stage: str, params: Params, run: Path, dataset: str) -> dict[str, object]:
     """The present value of each parameter of a stage, and a signature of each file that it depends on."""
-    found: dict[str, object] = {}
-    tree = params.model_dump(by_alias=True)
-    for key in declared.get("params", []):
-        parts = key.replace("${profile}", params.profile).split(".")
-        found[".".join(parts)] = reduce(getitem, parts, tree)
-    for dependency in declared["deps"]:
-        path = Path(dependency.replace(str(RUN), str(run)).replace("${key}", dataset))
+    found = watched_values(stage, params, dataset)
+    for dependency in definition(stage)["deps"]:
+        path = Path(fill_in(dependency.replace(str(RUN), str(run)), params, dataset))
         for file in sorted(path.glob("*/index.json")) if path.is_dir() else [path]:
             # Not the time of the last status change: DVC links and protects files that others are using.
             found[str(file)] = signature(file)[:3] if file.exists() else None

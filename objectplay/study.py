@@ -15,7 +15,9 @@ import psutil
 from common.console import say
 from common.errors import UserError, refuse_if_any
 from common.parallel import cores
-from objectplay import launch, stages, study_stages
+from objectplay import launch, preflight, provenance, stamps, study_stages
+from objectplay.declared import PIPELINE, SHARDS
+from objectplay.jobs import is_demo
 from objectplay.outputs import claim
 from objectplay.study_plan import STUDIES, StudyPlan
 from objectplay.study_stages import run_folder, stage_name
@@ -26,25 +28,28 @@ def run_study(plan: StudyPlan, tables: Sequence[str] | None, jobs: int | None) -
     launch.need_training_extra()
     from objectplay.study_report import report
 
-    if not (Path(".dvc").is_dir() and stages.PIPELINE.exists()):
+    if not (Path(".dvc").is_dir() and PIPELINE.exists()):
         raise UserError("Run a study at the root of a workspace. `objectplay init DIR` makes one.")
+    preflight.refuse_outdated_workspace()
     runs, transferred = plan.runs_of(tables), plan.runs_of(tables, transfer=True)
     for rate in {plan.runs[run].pairs.fps for run in runs} - set(plan.params.crops.rates):
         raise UserError(f"Study {plan.name} trains at {rate} fps. Add that to crops.rates in params.yaml.")
     wanted = {run: study_stages.stages_of(plan, run, transfer=run in transferred) for run in runs}
-    pipeline = STUDIES / plan.name / stages.PIPELINE
+    pipeline = STUDIES / plan.name / PIPELINE
 
     with claim(pipeline.parent) as output:
+        output.reserve(["report.html", "tables.md", *(f"table-{table}.csv" for table in plan.rows)])
         try:
             _prepare_shards(plan)
             # Stages that are neither asked for nor begun stay out, so that `dvc status` is quiet about them.
+            begun = study_stages.begun(plan)
             declared = {
                 name: stage
                 for run in plan.runs
                 for name, stage in study_stages.stages_of(plan, run, transfer=True).items()
-                if name in wanted.get(run, ()) or Path(stage["outs"][0]).exists()
+                if name in wanted.get(run, ()) or name in begun
             }
-            study_stages.write(pipeline, declared)
+            study_stages.write(pipeline, begun | declared)
             outdated = _outdated(pipeline, plan)
             todo = {
                 run: names for run in runs if (names := [name for name in wanted[run] if name in outdated])
@@ -65,11 +70,12 @@ def run_study(plan: StudyPlan, tables: Sequence[str] | None, jobs: int | None) -
 
 def _prepare_shards(plan: StudyPlan) -> None:
     videos = plan.params.data.videos
-    if stages.SHARDS.exists() and not videos.exists():
-        say(f"{videos} is not here, so the study uses {stages.SHARDS} as it is.")
+    if SHARDS.exists() and not (videos.exists() and any(videos.iterdir())) and not is_demo(plan.params):
+        provenance.refuse_other_shards(plan.params)
+        say(f"The videos are not in {videos}. Going on with the shards that were built from them.")
     elif dvc("repro", "shard").wait():
         raise UserError("The shards could not be built.")
-    stages.write_stamps(plan.params)
+    stamps.stamp_training(plan.params)
 
 
 def _outdated(pipeline: Path, plan: StudyPlan) -> set[str]:
@@ -86,10 +92,16 @@ def _outdated(pipeline: Path, plan: StudyPlan) -> set[str]:
 
 
 def slots(gpus: Sequence[str], jobs: int | None) -> list[dict[str, str]]:
-    """The environment of each run that goes at once: its GPU, and its share of the cores."""
+    """The environment of each run that goes at once: its GPU, and its share of that and of the cores."""
     count = jobs or max(1, len(gpus))
     threads = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", str(max(1, cores() // count)))}
-    return [threads | ({"CUDA_VISIBLE_DEVICES": gpus[n % len(gpus)]} if gpus else {}) for n in range(count)]
+    if not gpus:
+        return [threads] * count
+    placed = [gpus[number % len(gpus)] for number in range(count)]
+    return [
+        threads | {"CUDA_VISIBLE_DEVICES": gpu, "OBJECTPLAY_JOBS_PER_GPU": str(placed.count(gpu))}
+        for gpu in placed
+    ]
 
 
 def _gpus() -> list[str]:

@@ -1,6 +1,8 @@
 """A study's file, and the distinct training runs that it asks for."""
 
+import json
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -10,7 +12,10 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from common.errors import UserError, suggest
+from common.files import digest
 from common.settings import NAME_PATTERN, ONE_OR_MANY, Name, Seed, Settings, checked, parse_yaml
+from objectplay.declared import PIPELINE
+from objectplay.ownership import refuse_to_replace
 from objectplay.params import FILE, TEMPLATE, Params, apply, parse_overrides, read_tree, resolve
 from training.settings import Pretraining
 
@@ -55,6 +60,8 @@ class StudyPlan:
     params: Params  # what all runs share
     rows: dict[str, list[Row]]  # by table
     runs: dict[str, Pretraining]
+    overrides: list[str]  # which make it another study than the one in the file
+    declared: dict[str, dict[str, Any]]  # the stages that earlier commands wrote into its dvc.yaml
 
     def runs_of(self, tables: Sequence[str] | None, *, transfer: bool = False) -> list[str]:
         """The runs of some tables, or of all. With `transfer`, only those that are also transferred."""
@@ -74,16 +81,21 @@ def plan_study(name: str, overrides: Sequence[str]) -> StudyPlan:
     path = _find(name)
     file = checked(StudyFile, parse_yaml(path, path), path)
     tree, given = read_tree(), parse_overrides(overrides)
-    profile = str(tree["profile"])
     of_shards = _shard_settings(resolve(tree, {}, FILE))
-    apply(tree, _spelt_out(file.base, profile), path)
-    apply(tree, _spelt_out(given, profile), "-S")
+    if "train.seed" in file.base:
+        raise UserError(f"{path}: base sets train.seed. List the seeds under seeds, or in a setting.")
+    apply(tree, file.base, path)
+    as_written = resolve(tree, {}, f"{FILE} with {path.name}").pretraining
+    apply(tree, given, "-S")
     params = resolve(tree, {}, f"{FILE} with {path.name}")
     if _shard_settings(params) != of_shards:
         raise UserError(f"A study uses the shards of {FILE}. Change the profile, crops or split there.")
 
-    seeds = [params.train.seed] if "train.seed" in given else list(dict.fromkeys(file.seeds))
-    plan = StudyPlan(path.stem, file, params, {table: [] for table in file.tables}, {})
+    seeds = [params.train.seed] if {"train", "train.seed"} & set(given) else list(dict.fromkeys(file.seeds))
+    pipeline = STUDIES / path.stem / PIPELINE
+    refuse_to_replace([pipeline])
+    declared = parse_yaml(pipeline, pipeline)["stages"] if pipeline.exists() else {}
+    plan = StudyPlan(path.stem, file, params, {t: [] for t in file.tables}, {}, list(overrides), declared)
     for table, series, label, changes, gap in _settings(file):
         where = f"{path}: table {table}, {label}"
         if others := [
@@ -93,10 +105,9 @@ def plan_study(name: str, overrides: Sequence[str]) -> StudyPlan:
                 f"{where}: a setting may change pairs.*, train.*, epochs and image_size, not {others[0]}."
             )
         runs = []
-        for seed in seeds:
-            own = _spelt_out(changes, profile) | {"train.seed": seed}
-            settings = resolve(tree, own, where).pretraining.plainest()
-            runs.append(_run_name(settings, params.pretraining))
+        for seed in [changes["train.seed"]] if "train.seed" in changes else seeds:
+            settings = resolve(tree, changes | {"train.seed": seed}, where).pretraining.plainest()
+            runs.append(_free_name(plan, _run_name(settings, as_written), settings))
             plan.runs[runs[-1]] = settings
         plan.rows[table].append(Row(label, series, gap, runs))
     return plan
@@ -114,9 +125,31 @@ def _find(name: str) -> Path:
     return path
 
 
-def _spelt_out(changes: Changes, profile: str) -> Changes:
-    """A study writes `epochs` and `image_size` bare, so that it works with any profile."""
-    return {f"profiles.{profile}.{k}" if k in ("epochs", "image_size") else k: v for k, v in changes.items()}
+def as_options(changes: Changes) -> list[str]:
+    # With spaces, ruamel.yaml 0.18 garbles the command in dvc.lock, and the run never counts as done.
+    texts = (f"{key}={json.dumps(value, separators=(',', ':'))}" for key, value in changes.items())
+    return [word for text in texts for word in ("-S", text)]
+
+
+def training_changes(settings: Pretraining, profile: str) -> Changes:
+    """All that a run's pretrain stage is told, so that nothing in params.yaml changes it."""
+    return {
+        "profile": profile,
+        f"profiles.{profile}.epochs": settings.epochs,
+        f"profiles.{profile}.image_size": settings.image_size,
+        "pairs": settings.pairs.model_dump(),
+        "train": settings.train.model_dump(),
+        "validate": settings.validation,
+        "devices": 1,
+    }
+
+
+def _free_name(plan: StudyPlan, name: str, settings: Pretraining) -> str:
+    """The name, with a digest after it if a run of other settings has it, so that no run replaces another."""
+    options = shlex.join(as_options(training_changes(settings, plan.params.profile)))
+    own, holder = f"{name}-{digest(options)[:6]}", plan.declared.get(f"pretrain-{name}")
+    taken = holder is not None and not holder["cmd"].endswith(options)
+    return own if taken or f"pretrain-{own}" in plan.declared else name
 
 
 def _shard_settings(params: Params) -> object:
@@ -148,7 +181,8 @@ def _run_name(settings: Pretraining, base: Pretraining) -> str:
     if pairs.gap != "any":
         words.append(f"{pairs.mode}{pairs.gap:g}")
     own, usual = (
-        s.model_dump(include={"epochs", "image_size"}) | s.train.model_dump() for s in (settings, base)
+        s.model_dump(include={"epochs", "image_size", "validation"}) | s.train.model_dump()
+        for s in (settings, base)
     )
     words += [f"{key}_{own[key]}" for key in own if own[key] != usual[key] and key not in ("method", "seed")]
     return re.sub(r"[^\w-]", "_", "-".join([*words, f"seed{train.seed}"]))

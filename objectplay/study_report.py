@@ -2,13 +2,12 @@
 
 from pathlib import Path
 
-from common.files import read_json
-from objectplay import stages
+from objectplay.declared import SHARDS
 from objectplay.study_plan import StudyPlan
 from objectplay.study_stages import run_folder, stage_name
 from training import summary
 from training.report import write_report
-from training.shards import rate_folders
+from training.shard_index import rate_folders, read_index
 
 
 def report(plan: StudyPlan, current: set[str], failed: set[str], out: Path) -> None:
@@ -20,7 +19,7 @@ def report(plan: StudyPlan, current: set[str], failed: set[str], out: Path) -> N
         done = [run_folder(plan, run) / below for run in runs if names[run] in current]
         return summary.Outcomes(done, len(failed & set(names.values())), len(runs))
 
-    index = read_json(next(iter(rate_folders(stages.SHARDS).values())) / "index.json")
+    index = read_index(next(iter(rate_folders(SHARDS).values())))
     tables = []
     for name, table in plan.file.tables.items():
         rows = plan.rows[name]
@@ -32,6 +31,8 @@ def report(plan: StudyPlan, current: set[str], failed: set[str], out: Path) -> N
         tables.append(summary.accuracy_table(name, table.title, settings))
         if table.reference and table.reference.source == index["source"]:
             tables[-1].add_reference(table.reference.label, table.reference.top1)
+    for made in tables if plan.overrides else ():
+        made.mark_as_changed(" ".join(f"-S {override}" for override in plan.overrides))
     params = plan.params
     facts = {
         "Data": f"Profile {params.profile}, {len(index['classes'])} classes. {index['credit']}",

@@ -3,7 +3,6 @@
 Each command spells out its settings, so that trying a gap in params.yaml outdates no run.
 """
 
-import json
 import shlex
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,9 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from common.files import atomic
-from objectplay import stages
-from objectplay.study_plan import STUDIES, StudyPlan
+from common.settings import parse_yaml
+from objectplay.declared import LOCK, RESULTS, RUN, STAMPS, definition
+from objectplay.study_plan import STUDIES, StudyPlan, as_options, training_changes
 
 Stages = dict[str, dict[str, Any]]
 
@@ -27,43 +27,44 @@ def stage_name(kind: str, run: str, dataset: str = "") -> str:
 
 def stages_of(plan: StudyPlan, run: str, *, transfer: bool) -> Stages:
     settings, params = plan.runs[run], plan.params
-    pretrain = {
-        "profile": params.profile,
-        f"profiles.{params.profile}.epochs": settings.epochs,
-        f"profiles.{params.profile}.image_size": settings.image_size,
-        "pairs": settings.pairs.model_dump(),
-        "train": settings.train.model_dump(),
-        "validate": settings.validation,
-        "devices": 1,
-    }
+    pretrain = training_changes(settings, params.profile)
     evaluate = {"evaluate": params.evaluate.model_dump(), "validate": settings.validation}
     head = {"transfer.head": params.transfer.head, "transfer.seed": params.transfer.seed}
     wanted: list[tuple[str, str, dict[str, Any]]] = [("pretrain", "", pretrain), ("evaluate", "", evaluate)]
-    wanted += [("transfer", dataset, head) for dataset in params.datasets if transfer]
+    for name, path in params.transfer.datasets.items() if transfer else ():
+        wanted.append(("transfer", name, head | {"transfer.datasets": {name: path}}))
     return {
-        stage_name(kind, run, dataset): _stage(kind, run_folder(plan, run), dataset, overrides)
-        for kind, dataset, overrides in wanted
+        stage_name(kind, run, dataset): _stage(
+            kind, run_folder(plan, run), settings.pairs.fps, dataset, changes
+        )
+        for kind, dataset, changes in wanted
     }
 
 
-def _stage(kind: str, folder: Path, dataset: str, overrides: dict[str, Any]) -> dict[str, Any]:
+def begun(plan: StudyPlan) -> Stages:
+    """The earlier stages that have a result, here or in a remote. Without them `dvc gc` would delete it."""
+    lock = STUDIES / plan.name / LOCK
+    recorded = parse_yaml(lock, lock)["stages"] if lock.exists() else {}
+    return {
+        n: stage for n, stage in plan.declared.items() if n in recorded or Path(stage["outs"][0]).exists()
+    }
+
+
+def _stage(kind: str, folder: Path, rate: int, dataset: str, overrides: dict[str, Any]) -> dict[str, Any]:
     def moved(entry: str | dict[str, Any]) -> str:
         path = Path(entry if isinstance(entry, str) else next(iter(entry)))
-        for root, own in ((stages.RUN, folder), (stages.RESULTS, folder / "results")):
+        for root, own in ((RUN, folder), (RESULTS, folder / "results")):
             if path.is_relative_to(root):
                 path = own / path.relative_to(root)
-        return path.as_posix().replace("${key}", dataset)
+        return path.as_posix().replace("${key}", dataset).replace("${pairs.fps}", str(rate))
 
-    declared = stages.definition(kind)
+    declared = definition(kind)
     command = ["objectplay", "stage", kind, "--run", str(folder), "--results", str(folder / "results")]
     command += ["--dataset", dataset] if dataset else []
-    for key, value in overrides.items():
-        # With spaces, ruamel.yaml 0.18 garbles the command in dvc.lock, and the run never counts as done.
-        command += ["-S", f"{key}={json.dumps(value, separators=(',', ':'))}"]
     return {
         "wdir": "../..",
-        "cmd": shlex.join(command),
-        "deps": [moved(entry) for entry in declared["deps"]],
+        "cmd": shlex.join(command + as_options(overrides)),
+        "deps": [moved(entry) for entry in declared["deps"] if Path(entry) != STAMPS / "profile"],
         "outs": [moved(entry) for entry in declared["outs"] + declared.get("metrics", [])],
     }
 

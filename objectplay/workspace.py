@@ -13,7 +13,7 @@ from ruamel.yaml import YAML
 
 from common.console import say
 from common.errors import UserError
-from objectplay.params import FILE, TEMPLATE, apply, parse_overrides, resolve
+from objectplay.params import FILE, TEMPLATE, apply, defaults, parse_overrides, resolve
 
 # In the source tree each of these is a link to the checkout's own file, so there is one copy.
 # They have other names there, or git and DVC would act on them.
@@ -27,12 +27,35 @@ FILES = {
 }
 
 
+def keeping_comments() -> YAML:
+    yaml = YAML()
+    yaml.indent(sequence=4, offset=2)
+    yaml.preserve_quotes, yaml.width = True, 10_000
+    return yaml
+
+
+def make_watchable(tree: dict[str, Any], rates: list[int]) -> None:
+    """Spell out what DVC watches in params.yaml, as DVC knows no defaults and takes values as typed."""
+    for key, default in defaults().items():
+        block = tree.setdefault(key, default)
+        if key != "profiles" and isinstance(block, dict) and isinstance(default, dict):
+            block.update({name: value for name, value in default.items() if name not in block})
+    if tree["profile"] not in tree["profiles"]:
+        tree["profiles"][tree["profile"]] = defaults()["profiles"][tree["profile"]]
+    if not name_folders(tree["crops"]["rates"], rates):
+        tree["crops"]["rates"] = rates
+
+
+def name_folders(typed: object, rates: list[int]) -> bool:
+    """Whether DVC can make a stage and a folder of each of crops.rates, as it is typed."""
+    return isinstance(typed, list) and sorted(map(str, typed)) == sorted(map(str, rates))
+
+
 def init(folder: Path, overrides: Sequence[str]) -> None:
     """Make a workspace, with the overrides written into its params.yaml."""
-    yaml = YAML()  # this kind keeps the comments
-    yaml.indent(sequence=4, offset=2)
+    yaml = keeping_comments()
     tree, changes = yaml.load(TEMPLATE / FILE), parse_overrides(overrides)
-    resolve(tree, changes, "-S")
+    rates = resolve(tree, changes, "-S").crops.rates
     if taken := [name for name in FILES.values() if (folder / name).exists()]:
         raise UserError(f"{folder} already has {', '.join(taken)}. Choose a new folder.")
     if not shutil.which("git"):
@@ -44,6 +67,7 @@ def init(folder: Path, overrides: Sequence[str]) -> None:
         shutil.copyfile(TEMPLATE / source, folder / target)
     if changes:
         apply(tree, changes, "-S")
+        make_watchable(tree, rates)
         yaml.dump(tree, folder / FILE)
     paths = [*FILES.values(), "data/.gitkeep"]
     for command in (

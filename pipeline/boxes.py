@@ -41,6 +41,11 @@ def boxes(manifest_path: Path, rates: Sequence[int], settings: Split, out: Path,
     unsampled = [video.name for video, rows in sampled if not len(rows["step"])]
     if unsampled:
         say(f"These videos give no sample, as no step falls among their boxes: {', '.join(unsampled)}")
+    if lone := [video.name for video in manifest.videos if sum(map(bool, video.boxes)) == 1]:
+        say(
+            f"These videos have one box, so give one sample at most: {', '.join(lone)}. "
+            "Frames are sampled from a video's first box to its last, so give a box about once a second."
+        )
     videos = [video for video, rows in sampled if len(rows["step"])]
     columns = {name: np.concatenate([rows[name] for _, rows in sampled]) for name in sampled[0][1]}
     for rate in sorted(set(rates) - set(np.unique(columns["rate"]).tolist())):
@@ -48,7 +53,8 @@ def boxes(manifest_path: Path, rates: Sequence[int], settings: Split, out: Path,
 
     classes = sorted({video.class_name for video in videos}, key=lambda name: (name.casefold(), name))
     class_ids = {name: number for number, name in enumerate(classes)}
-    splits = split.assign(videos, settings)
+    splits = split.assign(manifest.videos, settings, manifest.excluded_objects)
+    split.refuse_shared_videos(videos, splits)
     of_video = pa.table(
         {
             "key_stem": [_key_stem(video.name) for video in videos],
@@ -76,6 +82,7 @@ def boxes(manifest_path: Path, rates: Sequence[int], settings: Split, out: Path,
         "credit": manifest.credit,
         "settings": {"split": settings.model_dump() if drawn else "given", "exclude": manifest.exclude},
         "excluded": manifest.excluded,
+        "videos": {video.name: video.probe.content for video in videos},
     }
     tables.save(out, table, note)
     counts = _counts(table, manifest, unsampled)

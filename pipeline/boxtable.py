@@ -1,5 +1,6 @@
 """The box table: boxes for any videos but Toybox's."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from functools import cache, partial
@@ -64,14 +65,20 @@ def _video_name(cell: str, videos: Path) -> str:
     return next((name for name in spellings if (videos / name).exists()), spellings[0])
 
 
+def _canonical(name: str) -> str:
+    """The same for the ways in which people and spreadsheets spell one name, such as 1, 01 and 1.0."""
+    letters = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return re.sub(r"(?<!\d)(?<!\d[.,])0*(\d+)(?:[.,]0+)?(?![.,]?\d)", r"\1", letters)
+
+
 def _contradictions(tracks: Sequence[Track]) -> list[str]:
     """What is wrong between one video and another."""
     found = []
     classes: dict[str, Track] = {}
     objects: dict[str, Track] = {}
     for track in tracks:
-        same_class = classes.setdefault(track.class_name.casefold(), track)
-        same_object = objects.setdefault(track.object.casefold(), track)
+        same_class = classes.setdefault(_canonical(track.class_name), track)
+        same_object = objects.setdefault(_canonical(track.object), track)
         if same_class.class_name != track.class_name:
             other, fault = same_class, f"class {track.class_name} is spelt {same_class.class_name}"
         elif same_object.object != track.object:

@@ -47,7 +47,7 @@ def extract(
     for name, rows in tables.by_video(tables.load(boxes)[0]).items():
         frames, first, of_row = np.unique(rows["frame"].to_numpy(), return_index=True, return_inverse=True)
         crops = rows["crop"].combine_chunks().flatten().to_numpy().reshape(-1, 4)[first]
-        key = digest(name, vars(probes[name]), frames.tolist(), crops.tolist(), made_with)
+        key = digest(name, _decisive(probes[name]), frames.tolist(), crops.tolist(), made_with)
         jobs.append(_Job(videos / name, probes[name], frames, crops, of_row, scratch / key))
 
     for outdated in set(scratch.iterdir()) - {job.part for job in jobs}:
@@ -69,6 +69,16 @@ def extract(
     )
     refuse_if_any(problems, "Restore each such video, or leave it out with the profile's `exclude`.")
     _join(jobs, settings, out)
+
+
+def _decisive(probe: Probe) -> dict[str, object]:
+    """What a video's saved crops are filed under.
+
+    An ordinary video's crops are still those of objectplay 0.1, and are found under the fields that it knew.
+    """
+    ordinary = probe.keyframes and not probe.colours_mapped
+    newer = ("content", "stream", "colours_mapped") if ordinary else ()
+    return {name: value for name, value in vars(probe).items() if name not in newer}
 
 
 def _extract_video(job: _Job, settings: Crops, threads: int) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from common.errors import UserError
 from common.files import read_json, write_text
 
 
@@ -23,6 +24,7 @@ class Probe:
     pixel_aspect: float
     margins: list[int]  # hidden at the left, right, top and bottom of a stored frame
     turn: list[bool]  # what then sets it upright: transpose, then mirror x, then mirror y
+    colours_mapped: bool  # from HDR or a wide gamut
     nominal_fps: str
     time_base: str
     first_tick: int
@@ -69,6 +71,7 @@ class Manifest:
     credit: str = ""
     exclude: list[str] = field(default_factory=list)
     excluded: list[str] = field(default_factory=list)
+    excluded_objects: dict[str, str] = field(default_factory=dict)  # of those videos, with their classes
     dropped: dict[str, int] = field(default_factory=dict)  # boxes, by reason
 
     def save(self, path: Path) -> None:
@@ -77,6 +80,8 @@ class Manifest:
     @staticmethod
     def load(path: Path) -> "Manifest":
         stored = read_json(path)
+        if "excluded_objects" not in stored:
+            raise UserError(f"{path} is from an earlier objectplay. Run `dvc repro` where the videos are.")
         for video in stored["videos"]:
             video.update(probe=Probe(**video["probe"]), clock=video["clock"] and Clock(**video["clock"]))
         return Manifest(**stored | {"videos": [Video(**video) for video in stored["videos"]]})

@@ -45,6 +45,12 @@ def contact_sheet(rows: Sequence[tuple[str, Sequence[bytes]]], out: Path) -> Non
         partial.write_bytes(cv2.imencode(".jpg", sheet)[1].tobytes())
 
 
+def is_contact_sheet(path: Path) -> bool:
+    """Whether the file is a picture of whole rows and columns of our tiles."""
+    image = cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) if path.is_file() else None
+    return image is not None and not (image.shape[0] % (TILE + CAPTION) or image.shape[1] % TILE)
+
+
 def boxed_clip(videos: Path, video: Video, out: Path) -> None:
     """Write the upright video with its boxes. A given box stays for a moment, so that it can be seen."""
     probe, seconds = video.probe, video.probe.seconds()

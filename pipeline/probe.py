@@ -15,7 +15,7 @@ from common.files import fingerprint
 from common.parallel import stop_if_cancelled
 from pipeline import display
 from pipeline.bitstream import Bitstream
-from pipeline.colour import refuse_if_unconvertible
+from pipeline.colour import needs_mapping, refuse_if_unconvertible
 from pipeline.container import BadVideo, Decoder, decode_all, open_video
 from pipeline.deinterlace import stated_parity
 from pipeline.manifest import Probe
@@ -75,6 +75,7 @@ def probe(path: Path) -> Probe:
         pixel_aspect=aspect,
         margins=margins,
         turn=turn,
+        colours_mapped=needs_mapping(frame),
         nominal_fps=str(fps),
         time_base=str(time_base),
         first_tick=int(ticks[0]),

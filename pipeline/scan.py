@@ -1,6 +1,7 @@
 """The scan stage: read the box files, probe their videos, and report every problem at once."""
 
 import json
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,7 +12,7 @@ from common.console import say
 from common.errors import NoVideos, UserError, refuse_if_any, suggest
 from common.files import signature, write_text
 from common.parallel import each
-from pipeline import boxtable, toybox
+from pipeline import boxtable, frame_size, toybox
 from pipeline.boxfile import BoxFile
 from pipeline.manifest import Manifest, Probe, Video
 from pipeline.probe import probe
@@ -34,6 +35,8 @@ def scan(
     """Write the manifest to `out`. Probes are kept in `scratch`, so a video is read only when it is new."""
     if not videos.is_dir():
         raise NoVideos(f"{videos}: no such video folder. Correct the path, or attach its disk.")
+    if not any(videos.iterdir()):
+        raise NoVideos(f"{videos} is empty. Correct the path, or attach its disk.")
     problems: list[str] = []
     manifest = Manifest(credit=credit, exclude=list(exclude))
     tracks = _read_tracks(box_files, videos, manifest, problems)
@@ -43,6 +46,7 @@ def scan(
         say(f"exclude: {pattern} matches no video.")
     left_out = {name for names in excluded.values() for name in names}
     manifest.excluded = sorted(left_out)
+    manifest.excluded_objects = {t.object: t.class_name for t in tracks if t.name in left_out}
     tracks = [track for track in tracks if track.name not in left_out]
 
     if tracks and not problems and not any((videos / track.name).exists() for track in tracks):
@@ -55,6 +59,7 @@ def scan(
     dropped = Counter(after_end=0, collapsed_at_end=0)
     manifest.videos = [t.place(probes[t.name], problems, dropped) for t in tracks if t.name in probes]
     manifest.dropped = dict(dropped)
+    problems[:0] = frame_size.misfits(manifest.videos)  # first, as it explains the boxes that lie outside
     if len(problems) > MAX_ROWS_LISTED:
         problems[MAX_ROWS_LISTED:] = [f"And {len(problems) - MAX_ROWS_LISTED:,} more in the box files."]
     refuse_if_any(problems + bad_videos, BAD_VIDEO_REMEDY if bad_videos else "")
@@ -95,7 +100,8 @@ def _read_tracks(paths: Sequence[Path], videos: Path, manifest: Manifest, proble
 
 def _matches(name: str, pattern: str) -> bool:
     """A pattern leaves out the videos that it matches, and those in a folder that it matches."""
-    pattern = str(PurePosixPath(pattern))
+    name, pattern = (unicodedata.normalize("NFC", text) for text in (name, pattern))
+    pattern = str(PurePosixPath(pattern.replace("\\", "/")))
     return name == pattern or fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}/*")
 
 

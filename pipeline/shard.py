@@ -7,10 +7,11 @@ import json
 import math
 import os
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -25,18 +26,18 @@ SHARD_BYTES = 256 << 20
 ORDER_SEED = 0
 
 
-def shard(boxes: Path, crops: Path, out: Path) -> None:
-    """Write `out/<rate>fps/` from the table of samples and the folder that extract wrote."""
+def shard(boxes: Path, crops: Path, out: Path, rates: Sequence[int]) -> None:
+    """Write `out/<rate>fps/` for these rates, from the table of samples and the folder that extract wrote."""
     table, about = tables.load(boxes)
     places, encoding = tables.load(crops / "crops.parquet")
     table = table.append_column("offset", places["offset"]).append_column("size", places["size"])
-    rates = table["rate"].to_numpy()
+    table = table.filter(np.isin(table["rate"].to_numpy(), rates))
     with (crops / "crops.bin").open("rb") as jpegs, progress("shard", len(table)) as advance:
-        for rate in sorted(set(rates.tolist())):
+        for rate in rates:
             folder = out / f"{rate}fps"
             folder.mkdir(parents=True)
             shards, samples = [], []
-            for name, split, videos in _deal(table.filter(rates == rate)):
+            for name, split, videos in _deal(table.filter(table["rate"].to_numpy() == rate)):
                 samples.append(_write_tar(folder / name, videos, jpegs))
                 count = len(samples[-1])
                 shards.append(
@@ -48,6 +49,7 @@ def shard(boxes: Path, crops: Path, out: Path) -> None:
             index: dict[str, Any] = {"format_version": FORMAT_VERSION, "rate": rate, **about}
             index["settings"] = encoding | about["settings"]
             index |= {"samples_sha256": sha256(folder / "samples.parquet"), "shards": shards}
+            index["videos"] = index.pop("videos", {})  # the longest entry goes last
             write_text(folder / "README.md", data_card(index, of_rate))
             write_json(folder / "index.json", index)
 

@@ -11,11 +11,9 @@ import numpy as np
 from common.console import say
 from common.errors import UserError
 from training import cifar
-from training.dataset_digest import content_digest, refuse_missing
+from training.dataset_digest import refuse_missing
 from training.folders import is_image, visible_files
 from training.recipe import read_recipe, too_few
-
-stamp = content_digest
 
 CORE50_CLASSES = (
     "plug adapter",

@@ -10,16 +10,19 @@ from safetensors.torch import load_file
 
 from common.console import say
 from common.errors import UserError
-from common.files import write_csv, write_json
+from common.files import fingerprint, write_csv, write_json
 from training import augment
 from training.confusion import draw_confusion
 from training.encoder import Encoder
 from training.images import shard_reader
+from training.intervals import interval
+from training.leaks import refuse_seen_objects
 from training.neighbours import knn, similarity_by_gap
 from training.plan import training_samples
 from training.probe import fit_linear
 from training.scoring_settings import Evaluate
-from training.shards import Samples, Shards, rate_folders
+from training.shard_index import rate_folders
+from training.shards import Samples, Shards
 
 # Both were chosen on held-out training objects of ETH-80.
 COPIES = 3  # augmented copies of each labelled image, beside the plain one; all repeats share them
@@ -27,14 +30,19 @@ PROBE_C = 0.02
 
 
 def evaluate(shards: Path, run: Path, settings: Evaluate, out: Path, *, validate: bool) -> None:
-    """Write metrics.json, the tables and the confusion matrix to `out`."""
+    """Write metrics.json, provenance.json, the tables and the confusion matrix to `out`."""
     encoder = Encoder(run)
     about = encoder.about
     if "settings" not in about:
         raise UserError(f"{run} was not made by `objectplay pretrain`. Score it with `objectplay transfer`.")
     validate = validate or about["settings"]["validate"]
     train, test = _samples(shards, about["settings"]["pairs"]["fps"], validate)
-    _refuse_seen_objects(test, about, run)
+    refuse_seen_objects(test, about, run)
+    provenance = {
+        "settings": settings.model_dump() | {"validate": validate},
+        "encoder": fingerprint(run / "encoder.pt"),
+        "shards": {f"{samples.shards.rate}fps": samples.shards.digest for samples in (train, test)},
+    }
     classes, truth = train.shards.index["classes"], test["class_id"]
 
     features = encoder.features(shard_reader(test, encoder.size), np.arange(len(test)))
@@ -51,6 +59,13 @@ def evaluate(shards: Path, run: Path, settings: Evaluate, out: Path, *, validate
 
     right = {name: 100.0 * (predicted == truth) for name, predicted in predictions.items()}
     metrics: dict[str, Any] = {name: round(float(marks.mean()), 2) for name, marks in right.items()}
+    objects = test.codes("object")
+    images = np.bincount(objects)
+    by_object = {name: np.bincount(objects, marks.mean(axis=0)) / images for name, marks in right.items()}
+    for name in (name for name in right if name != "knn_top1"):
+        low, high = interval(by_object[name], images)
+        metrics |= {f"{name}_low": round(low, 2), f"{name}_high": round(high, 2)}
+    scored = test.names("class")
     metrics |= {
         "top1_probe_std": round(float(right["top1"].mean(axis=1).std()), 2),
         "n_test": len(test),
@@ -59,9 +74,13 @@ def evaluate(shards: Path, run: Path, settings: Evaluate, out: Path, *, validate
         "train_steps": about["train_steps"],
         "unpaired_share": round(about["unpaired_share"], 4),
         "scored_on": f"{'validation' if validate else 'test'} objects at {test.shards.rate} fps",
+        "n_classes_scored": len(scored),
+        "classes_scored": scored,
+        "classes_not_scored": sorted(set(classes) - set(scored)),
     }
-    _write_tables(out, test, np.array(classes)[predictions["top1"][0]], right, features)
+    _write_tables(out, test, np.array(classes)[predictions["top1"][0]], by_object, features)
     draw_confusion(truth, predictions["top1"], classes, out / "confusion.png")
+    write_json(out / "provenance.json", provenance)
     write_json(out / "metrics.json", metrics)
     say(", ".join(f"{name} {metrics[name]}" for name in right) + f" on {metrics['scored_on']}.")
 
@@ -100,7 +119,7 @@ def _samples(path: Path, rate: int, validate: bool) -> tuple[Samples, Samples]:
     """The training samples at the rate trained on, and the samples to score at the lowest rate."""
     trained_on, lowest = Shards(path, rate), min(rate_folders(path))
     scored_on = trained_on if lowest == rate else Shards(path, lowest)
-    if scored_on.index["classes"] != trained_on.index["classes"]:
+    if any(scored_on.index[key] != trained_on.index[key] for key in ("classes", "settings")):
         raise UserError(
             f"{scored_on.folder} and {trained_on.folder} are of different builds. Build them again."
         )
@@ -110,6 +129,11 @@ def _samples(path: Path, rate: int, validate: bool) -> tuple[Samples, Samples]:
         raise UserError(
             f"Cannot evaluate: {scored_on.folder} has no test objects. "
             "A class needs two objects to spare one; or mark some as test in the split column."
+        )
+    if both := set(train.names("object")) & set(test.names("object")):
+        raise UserError(
+            f"{min(both)} is a training object in {trained_on.folder} and a test object in "
+            f"{scored_on.folder}. Build them again."
         )
     trained, tested = set(train.names("class")), set(test.names("class"))
     if len(trained) < 2:
@@ -121,16 +145,6 @@ def _samples(path: Path, rate: int, validate: bool) -> tuple[Samples, Samples]:
     return train, test
 
 
-def _refuse_seen_objects(test: Samples, about: dict[str, Any], run: Path) -> None:
-    seen = set(test.names("object")) & set(about["train_objects"])
-    seen |= set(test.where("video", about["train_videos"]).names("object"))
-    if seen:
-        raise UserError(
-            f"{run} was trained on objects that it would now be scored on: {', '.join(sorted(seen))}. "
-            "The split, or validate, has changed since. Pretrain again."
-        )
-
-
 def _head_predictions(run: Path, features: torch.Tensor) -> np.ndarray:
     try:
         head = load_file(run / "head.safetensors")
@@ -140,17 +154,16 @@ def _head_predictions(run: Path, features: torch.Tensor) -> np.ndarray:
 
 
 def _write_tables(
-    out: Path, test: Samples, predicted: np.ndarray, right: dict[str, np.ndarray], features: torch.Tensor
+    out: Path, test: Samples, predicted: np.ndarray, by_object: dict[str, np.ndarray], features: torch.Tensor
 ) -> None:
     names, classes = test["object"], test["class"]
     rows = zip(test["key"], names, classes, predicted.tolist(), strict=True)
     write_csv(out / "predictions.csv", ["key", "object", "class", "prediction"], rows)
 
-    objects = test.codes("object")
-    _, first, counts = np.unique(objects, return_index=True, return_counts=True)
-    scores = [(np.bincount(objects, marks.mean(axis=0)) / counts).round(4) for marks in right.values()]
-    by_object = zip(names[first], classes[first], counts, *scores, strict=True)
-    write_csv(out / "objects.csv", ["object", "class", "images", *right], by_object)
+    _, first, counts = np.unique(test.codes("object"), return_index=True, return_counts=True)
+    scores = (values.round(4) for values in by_object.values())
+    of_objects = zip(names[first], classes[first], counts, *scores, strict=True)
+    write_csv(out / "objects.csv", ["object", "class", "images", *by_object], of_objects)
 
     gaps = similarity_by_gap(features, test.codes("video"), test["step"], test["motion"], test.shards.rate)
     write_csv(out / "similarity.csv", ["motion", "gap_seconds", "pairs", "similarity"], gaps)

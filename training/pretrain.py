@@ -117,5 +117,6 @@ def _write_run(out: Path, trainer: Trainer, settings: Pretraining) -> None:
         "classes": plan.shards.index["classes"],
         "train_objects": plan.samples.names("object"),
         "train_videos": plan.samples.names("video"),
+        "train_video_contents": sorted(set(plan.samples.video_contents().values())),
     }
     write_json(out / "run.json", about)

@@ -1,6 +1,7 @@
 """Reading shards: the only thing that training knows of the pipeline."""
 
 import os
+import resource
 import weakref
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -11,26 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from common.errors import UserError, refuse_if_any
-from common.files import digest, read_json, sha256
+from common.files import sha256
+from training.shard_index import checksums, rate_folders, read_index, shards_digest
 
-FORMAT_VERSION = 1
-
-
-def rate_folders(path: Path) -> dict[int, Path]:
-    """The finished folder of each rate. `path` is their parent, or one of them."""
-    found = {}
-    if (path / "index.json").exists():
-        rate = read_json(path / "index.json")["rate"]
-        found[rate] = path
-        if path.resolve().name != f"{rate}fps":
-            return found
-        path = path.resolve().parent
-    for folder in path.glob("*fps"):
-        if folder.name[:-3].isdecimal():
-            found.setdefault(int(folder.name[:-3]), folder)
-    if not found:
-        raise UserError(f"{path} holds no shards. Make them with `objectplay build`, or `dvc pull` them.")
-    return dict(sorted(found.items()))
+SPARE_DESCRIPTORS = 256
 
 
 class Shards:
@@ -44,18 +29,11 @@ class Shards:
                 f"Set pairs.fps to one of those, or build with {rate} in crops.rates."
             )
         self.rate, self.folder = rate, folders[rate]
-        if not (self.folder / "index.json").exists():
-            raise UserError(f"{self.folder} has no index.json, so its build did not finish. Build it again.")
-        self.index = read_json(self.folder / "index.json")
-        if self.index.get("format_version") != FORMAT_VERSION:
-            raise UserError(
-                f"{self.folder} has shard format {self.index.get('format_version')}, and this objectplay "
-                f"reads format {FORMAT_VERSION}. Upgrade objectplay."
-            )
-        sums = {Path(shard["name"]).name: shard["sha256"] for shard in self.index["shards"]}
-        self.digest = digest(sums)
+        self.index = read_index(self.folder)
+        sums, self.digest = checksums(self.index), shards_digest(self.index)
         self._verify(sums | {"samples.parquet": self.index["samples_sha256"]})
         # Held open, so that a rebuild cannot swap the images under a running job.
+        _allow_open_files(len(sums))
         self.files = {name: os.open(self.folder / name, os.O_RDONLY) for name in sums}
         for descriptor in self.files.values():
             weakref.finalize(self, os.close, descriptor)
@@ -75,6 +53,15 @@ class Shards:
         """A split's samples, in an order that does not depend on how they were packed."""
         ordered = self._table.sort_by([("video", "ascending"), ("step", "ascending")])
         return Samples(ordered, self).where("split", [split])
+
+
+def _allow_open_files(count: int) -> None:
+    """Raise this process's limit, which macOS sets to 256."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    needed = len(os.listdir("/dev/fd")) + count + SPARE_DESCRIPTORS  # noqa: PTH208
+    if soft != resource.RLIM_INFINITY and soft < needed:
+        allowed = needed if hard == resource.RLIM_INFINITY else min(needed, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
 
 
 class Samples:
@@ -101,6 +88,11 @@ class Samples:
         wanted = set(values)
         mask = np.array([value in wanted for value in self[field]], bool)
         return Samples(self._table.filter(mask), self.shards)
+
+    def video_contents(self) -> dict[str, str]:
+        """A digest of each video's content, by its name. The first release's shards have none."""
+        known = self.shards.index.get("videos", {})
+        return {name: known[name] for name in self.names("video") if name in known}
 
     def jpeg(self, number: int) -> bytes:
         return os.pread(self.shards.files[self._tars[number]], self._sizes[number], self._offsets[number])

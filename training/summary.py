@@ -66,6 +66,12 @@ class Table:
     settings: list[Setting] = field(default_factory=list)
     note: str = ""
 
+    def mark_as_changed(self, overrides: str) -> None:
+        """Say that the study was not run as it is written."""
+        self.note = f"A shortened or changed study, run with {overrides}. {self.note}".strip()
+        for numbers in self.numbers:
+            numbers["shortened_or_changed_by"] = overrides
+
     def add_reference(self, label: str, top1: dict[str, float]) -> None:
         for setting, shown, numbers in zip(self.settings, self.shown, self.numbers, strict=True):
             numbers[label] = top1.get(setting.label)
@@ -109,9 +115,15 @@ def accuracy_table(name: str, title: str, settings: Sequence[Setting]) -> Table:
         numbers = dict(zip(columns, values, strict=True))
         table.numbers.append({"setting": setting.label, **numbers, "seeds": setting.outcomes.status})
     if finished := next((setting for setting in settings if setting.outcomes.folders), None):
+        images, metrics = finished.by_object[1], read_json(finished.outcomes.folders[0] / "metrics.json")
         table.note = (
-            f"Scored on {finished.by_object[1].sum():,} images of {len(finished.by_object[1])} objects."
+            f"Scored on {images.sum():,} images of {len(images)} objects, of these classes: "
+            f"{', '.join(metrics['classes_scored'])}."
         )
+        if metrics["classes_not_scored"]:
+            table.note += (
+                f" Not scored, for want of a test object: {', '.join(metrics['classes_not_scored'])}."
+            )
     return table
 
 

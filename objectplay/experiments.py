@@ -1,0 +1,15 @@
+"""`dvc exp run --queue` and `--temp` work in a copy of the workspace, without what git ignores."""
+
+import os
+from pathlib import Path
+
+
+def in_workspace(path: Path) -> Path:
+    """In such a copy, the path as the workspace itself sees it. Anywhere else, the path as it is."""
+    workspace = Path(os.environ.get("DVC_ROOT", "")).resolve()
+    return workspace / path if Path.cwd().is_relative_to((workspace / ".dvc/tmp/exps").resolve()) else path
+
+
+def as_queued(path: Path) -> Path:
+    """The copy's own file if git gave it one, as that is the file as it was when the run was queued."""
+    return path if path.exists() else in_workspace(path)

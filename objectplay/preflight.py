@@ -1,0 +1,49 @@
+"""What would make DVC fail late, or give a wrong result, checked before any work."""
+
+import re
+from pathlib import Path
+
+from common.errors import UserError, refuse_if_any
+from common.settings import parse_yaml
+from objectplay import revisions
+from objectplay.declared import LOCK, PIPELINE, watched_keys
+from objectplay.params import FILE, Params
+from objectplay.workspace import name_folders
+
+
+def is_outdated(path: Path) -> bool:
+    """Whether a dvc.yaml or dvc.lock is of objectplay 0.1, where one stage wrote the shards of all rates."""
+    return path.exists() and bool(
+        re.search(r"objectplay stage shard\b(?!\s+--rate)", path.read_text("utf-8"))
+    )
+
+
+def refuse_outdated_workspace() -> None:
+    for path in filter(is_outdated, (PIPELINE, LOCK)):
+        raise UserError(
+            f"{path} is from an earlier objectplay. Run `objectplay upgrade` once. It keeps your values, "
+            "comments, stages and finished results."
+        )
+
+
+def refuse_unwatchable_params(params: Params) -> None:
+    """DVC knows none of our defaults, and would find a key missing only when it reaches the stage."""
+    typed = parse_yaml(FILE, FILE)
+    stages = [(stage, "") for stage in revisions.MODULES if stage != "transfer"]
+    stages += [("transfer", name) for name in params.datasets]
+    keys = dict.fromkeys(key for stage, dataset in stages for key in watched_keys(stage, params, dataset))
+    refuse_if_any(
+        [f"{FILE} lacks {key}, which dvc.yaml watches." for key in keys if not _has(typed, key)],
+        "`objectplay upgrade` adds the default.",
+    )
+    if not name_folders(typed["crops"]["rates"], params.crops.rates):
+        raise UserError(
+            f"{FILE}: DVC names a folder after each of crops.rates. Write it as {params.crops.rates}."
+        )
+    if params.pairs.fps not in params.crops.rates:
+        raise UserError(f"{FILE}: pairs.fps is {params.pairs.fps}, which crops.rates must list.")
+
+
+def _has(node: object, key: str) -> bool:
+    first, _, rest = key.partition(".")
+    return isinstance(node, dict) and first in node and (not rest or _has(node[first], rest))

@@ -1,0 +1,61 @@
+"""The version of each stage's code, so that an upgrade or an edit reruns just the stages that it changes."""
+
+import ast
+from functools import cache
+from pathlib import Path
+
+from common.files import digest
+
+ROOT = Path(__file__).parent.parent
+# Raise a stage's number when the same input gives another output. tests/objectplay/test_revisions.py checks.
+REVISIONS = {"scan": 2, "boxes": 2, "extract": 2, "shard": 2, "pretrain": 1, "evaluate": 2, "transfer": 2}
+MODULES = {
+    "scan": "pipeline.scan",
+    "boxes": "pipeline.boxes",
+    "extract": "pipeline.extract",
+    "shard": "pipeline.shard",
+    "pretrain": "training.pretrain",
+    "evaluate": "training.evaluate",
+    "transfer": "training.transfer",
+}
+# Messages, and a picture that is not worth training again for.
+WITHOUT_EFFECT = {"common.console", "common.errors", "training.pair_picture"}
+
+
+@cache
+def version(stage: str) -> str:
+    """The stage's revision. In a checkout, where people edit the code, a digest of that code follows it."""
+    if not (ROOT / "pyproject.toml").exists():
+        return str(REVISIONS[stage])
+    return f"{REVISIONS[stage]}-{digest(sources(MODULES[stage]))[:16]}"
+
+
+def sources(module: str) -> dict[str, str]:
+    """The code of a module and of every module of ours that it imports, however indirectly."""
+    found: dict[str, str] = {}
+    waiting = [module]
+    while waiting:
+        name = waiting.pop()
+        if name not in found and name not in WITHOUT_EFFECT and (parsed := _parse(name)):
+            found[name], imported = parsed
+            waiting += imported
+    return found
+
+
+@cache
+def _parse(module: str) -> tuple[str, list[str]] | None:
+    """One of our modules without comments, docstrings or layout, and the names that it imports."""
+    path = ROOT.joinpath(*module.split("."))
+    path = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+    if not path.is_file():
+        return None
+    tree, imported = ast.parse(path.read_bytes(), path), []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            imported += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            parent = ".".join(filter(None, [*module.split(".")[: -node.level], node.module]))
+            imported += [parent, *(f"{parent}.{alias.name}" for alias in node.names)]
+        elif isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
+            del node.body[0]
+    return ast.unparse(tree), imported
