@@ -23,7 +23,6 @@ stages:
       - split
     outs:
       - data/build/boxes.parquet
-    metrics:
       - data/counts.json:
           cache: false
 
@@ -130,6 +129,10 @@ stages:
       metrics:
         - results/transfer/${key}/metrics.json:
             cache: false
+
+# Here and not in its stage, so that `dvc exp show` puts the accuracy first.
+metrics:
+  - data/counts.json
 
 plots:
   - loss:

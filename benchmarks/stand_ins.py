@@ -1,5 +1,6 @@
 """Shards of any size for timing, packed by the product's own shard stage. Needs no video library."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,16 +14,17 @@ from pipeline.shard import shard
 CLASSES, PICTURES, VIDEO_LENGTH = 4, 64, 16
 
 
-def write_shards(out: Path, count: int, test_share: float = 0.1) -> Path:
+def _ring(number: int, random: np.random.Generator) -> bytes:
+    blotches = random.integers(60, 200, (24, 24, 3), np.uint8)
+    image = cv2.resize(blotches, (224, 224), interpolation=cv2.INTER_CUBIC)
+    cv2.circle(image, (112, 112), 25 * (1 + number % CLASSES), (255, 255, 255), 16)
+    return cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 90])[1].tobytes()
+
+
+def write_shards(out: Path, count: int, test_share: float = 0.1, jpegs: Sequence[bytes] = ()) -> Path:
     """`count` training samples at 1 fps and 224 px, which cycle through JPEGs of about a real crop's size."""
     random = np.random.default_rng(0)
-    jpegs = []
-    for number in range(PICTURES):
-        image = cv2.resize(
-            random.integers(60, 200, (24, 24, 3), np.uint8), (224, 224), interpolation=cv2.INTER_CUBIC
-        )
-        cv2.circle(image, (112, 112), 25 * (1 + number % CLASSES), (255, 255, 255), 16)
-        jpegs.append(cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 90])[1].tobytes())
+    jpegs = jpegs or [_ring(number, random) for number in range(PICTURES)]
     sizes = np.array([len(jpeg) for jpeg in jpegs])
     first_test = -(-count // VIDEO_LENGTH) * VIDEO_LENGTH
     numbers = np.concatenate([np.arange(count), first_test + np.arange(int(count * test_share))])
@@ -39,7 +41,7 @@ def write_shards(out: Path, count: int, test_share: float = 0.1) -> Path:
             "split": np.where(numbers < count, "train", "test"),
         },
     }
-    picture = label + CLASSES * random.integers(PICTURES // CLASSES, size=len(label))
+    picture = label + CLASSES * random.integers(len(jpegs) // CLASSES, size=len(label))
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
         note = {"classes": list(map(str, range(CLASSES))), "source": "", "credit": "", "settings": {}}

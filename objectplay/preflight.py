@@ -6,7 +6,7 @@ from pathlib import Path
 from common.errors import UserError, refuse_if_any
 from common.settings import parse_yaml
 from objectplay import revisions
-from objectplay.declared import LOCK, PIPELINE, watched_keys
+from objectplay.declared import BUILD, DIGESTS, LOCK, PIPELINE, SHARDS, STAMPS, watched_keys
 from objectplay.params import FILE, Params
 from objectplay.workspace import name_folders
 
@@ -24,6 +24,19 @@ def refuse_outdated_workspace() -> None:
             f"{path} is from an earlier objectplay. Run `objectplay upgrade` once. It keeps your values, "
             "comments, stages and finished results."
         )
+
+
+def refuse_linked_outputs(*folders: Path) -> None:
+    """DVC writes no output through a link that leaves the workspace."""
+    for folder in (BUILD, SHARDS, DIGESTS, STAMPS, *SHARDS.glob("*fps"), *folders):
+        for part in (*reversed(folder.parents), folder):
+            if not part.resolve().is_relative_to(Path.cwd()):
+                raise UserError(
+                    f"{part} is a link to {part.resolve()}, outside the workspace, and DVC writes no output "
+                    "there. Make it a folder. These may be links: the video folder (such as data/toybox), box "
+                    "files, transfer data sets, .dvc/cache, and the whole workspace. To have the shards on "
+                    "another disk, move the workspace there."
+                )
 
 
 def refuse_unwatchable_params(params: Params) -> None:

@@ -14,6 +14,7 @@ from common.files import signature
 from common.parallel import cores
 from objectplay import finished_runs, jobs, launch, preflight, provenance, revisions, stamps
 from objectplay import params as parameters
+from objectplay.cache_links import link_to_cache
 from objectplay.declared import BUILD, COUNTS, LOCK, RUN, SHARDS, definition, fill_in, watched_values
 from objectplay.outputs import Output, claim
 from objectplay.params import Params
@@ -25,6 +26,7 @@ def run_stage(
     if name not in revisions.MODULES:
         raise UserError(f"There is no stage {name}. The stages are {', '.join(revisions.MODULES)}.")
     preflight.refuse_outdated_workspace()
+    preflight.refuse_linked_outputs(run, results)
     if "DVC_STAGE" in os.environ and "TORCHELASTIC_RUN_ID" not in os.environ:
         launch.end_with_parent()
     params = parameters.load(overrides)
@@ -60,9 +62,12 @@ def run_stage(
         out = results / "transfer" / dataset
         jobs.transfer(params, params.datasets[dataset], run, out, check, stamps.dataset_cache())
     elif name == "shard":
+        rebuilt = (SHARDS / f"{rate}fps/index.json").exists()
         with claim(SHARDS) as output:
             jobs.shard(params, BUILD, output, [rate], check)
             provenance.write_digest(rate, params.profile)
+            if rebuilt:
+                link_to_cache((SHARDS / f"{rate}fps").glob("*-??????.tar"))
     else:
         _build_stage(name, params, check)
 

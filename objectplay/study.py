@@ -36,6 +36,7 @@ def run_study(plan: StudyPlan, tables: Sequence[str] | None, jobs: int | None) -
         raise UserError(f"Study {plan.name} trains at {rate} fps. Add that to crops.rates in params.yaml.")
     wanted = {run: study_stages.stages_of(plan, run, transfer=run in transferred) for run in runs}
     pipeline = STUDIES / plan.name / PIPELINE
+    preflight.refuse_linked_outputs(pipeline.parent / "runs")
 
     with claim(pipeline.parent) as output:
         output.reserve(["report.html", "tables.md", *(f"table-{table}.csv" for table in plan.rows)])

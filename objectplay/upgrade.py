@@ -12,7 +12,7 @@ from common.errors import UserError
 from common.files import write_text
 from objectplay import params as parameters
 from objectplay import preflight, provenance, stamps, upgrade_results
-from objectplay.declared import DIGESTS, LOCK, PIPELINE, SHARDS, definition
+from objectplay.declared import COUNTS, DIGESTS, LOCK, PIPELINE, SHARDS, definition
 from objectplay.ownership import is_ours
 from objectplay.workspace import keeping_comments, make_watchable
 
@@ -21,7 +21,7 @@ LINES = {
     ".dvc/config": ("reflink,hardlink,copy", "hardlink,copy"),
     ".dvcignore": (
         "# Files of your own among the shards are not tracked, pushed or deleted.",
-        "# Files of your own among the shards are not tracked or pushed. Keep them beside the rates' folders.",
+        "# Your own files among the shards are not tracked or pushed. Keep them out of each rate's folder.",
     ),
 }
 
@@ -65,6 +65,10 @@ def _edit(path: Path, change: Callable[[Any], None]) -> list[str]:
 def _upgrade_stages(pipeline: CommentedMap) -> None:
     """Edit entry by entry, so that what the user has added to our stages stays."""
     stages = pipeline["stages"]
+    boxes = stages.get("boxes", {})
+    if list(map(_name, boxes.get("metrics", []))) == [str(COUNTS)]:
+        boxes["outs"].append(boxes.pop("metrics")[0])
+        pipeline.setdefault("metrics", []).append(str(COUNTS))
     for name in ("shard", "pretrain", "evaluate", "transfer"):
         if name not in stages:
             continue

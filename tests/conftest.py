@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support import HEADER, build, cli, write_boxes
+from tests.workspaces import commit, make_workspace, repro
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -17,9 +18,18 @@ def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def on_the_cpu():
+    """As in the commands that the tests start, so that weights can be compared. The CUDA tests undo it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("torch.cuda.is_available", lambda: False)
+        patch.setattr("torch.cuda.device_count", lambda: 0)
+        yield
+
+
 @pytest.fixture(scope="session")
 def one_thread():
-    """As in the commands that the tests start, so that weights can be compared bit for bit."""
+    """Likewise, bit for bit."""
     import torch
 
     torch.set_num_threads(1)
@@ -66,3 +76,17 @@ def run(shards, tmp_path_factory, one_thread):
     out = tmp_path_factory.mktemp("run") / "run"
     cli("pretrain", shards, "--out", out, S=["profiles.toybox.epochs=3"])
     return out
+
+
+@pytest.fixture(scope="session")
+def finished(source, tmp_path_factory):
+    folder = make_workspace(source, tmp_path_factory.mktemp("dvc") / "work")
+    assert repro(folder) == ["scan", "boxes", "extract", "shard@1", "shard@3", "pretrain", "evaluate"]
+    commit(folder)
+    return folder
+
+
+@pytest.fixture
+def work(finished, tmp_path):
+    """A workspace after `dvc repro`, which a test may change."""
+    return shutil.copytree(finished, tmp_path / "work")

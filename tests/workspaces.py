@@ -2,11 +2,12 @@
 
 import re
 import shutil
+from itertools import product
 
 from ruamel.yaml import YAML
 
 from objectplay.params import apply
-from tests.support import overrides, shell
+from tests.support import overrides, read_json, shell
 
 
 def make_workspace(source, folder):
@@ -28,6 +29,19 @@ def edit(folder, changes):
 def repro(folder, *arguments):
     """The stages that ran."""
     return re.findall(r"Running stage '(.*)'", shell("dvc", "repro", *arguments, cwd=folder))
+
+
+def settings_of_run(folder):
+    return read_json(folder / "runs/pretrain/run.json")["settings"]
+
+
+def write_colours(folder, colours=("red", "blue"), count=4):
+    """A transfer data set."""
+    from PIL import Image
+
+    for split, colour, number in product(("train", "test"), colours, range(count)):
+        (folder / split / colour).mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (8, 8), colour).save(folder / split / colour / f"{number}.bmp")
 
 
 def commit(folder):

@@ -1,30 +1,16 @@
 """The workflow, through DVC itself."""
 
+import csv
 import shutil
 
 import pytest
 
-from objectplay import stamps
-from objectplay.stages import run_stage
 from tests.support import ROOT, build, epochs_in, read_json, shell, start, tree, wait_until
-from tests.workspaces import commit, edit, make_workspace, repro
-
-
-@pytest.fixture(scope="module")
-def finished(source, tmp_path_factory):
-    folder = make_workspace(source, tmp_path_factory.mktemp("dvc") / "work")
-    assert repro(folder) == ["scan", "boxes", "extract", "shard", "pretrain", "evaluate"]
-    commit(folder)
-    return folder
-
-
-@pytest.fixture
-def work(finished, tmp_path):
-    return shutil.copytree(finished, tmp_path / "work")
+from tests.workspaces import commit, edit, repro, settings_of_run, write_colours
 
 
 def gap_of(work):
-    return read_json(work / "runs/pretrain/run.json")["settings"]["pairs"]["gap"]
+    return settings_of_run(work)["pairs"]["gap"]
 
 
 def test_comparing_gaps(work, shards):
@@ -44,25 +30,17 @@ def test_comparing_gaps(work, shards):
     assert len(list(work.glob("dvc_plots/static/*.png"))) == 4
     shell("git", "checkout", "params.yaml", cwd=work)
     assert repro(work) == ["scan"] and gap_of(work) == "any"
-    assert repro(work, "--force", "--single-item", "shard") == ["shard"]
+    assert repro(work, "--force", "--single-item", "shard") == ["shard@1", "shard@3"]
+    assert all(path.stat().st_nlink == 2 for path in work.glob("data/shards/*/*.tar"))
     assert [path.read_text() for path in mine] == ["mine"] * 3
 
 
 def test_an_experiment_with_a_transfer_stage(work):
-    from PIL import Image
-
-    for name in (
-        f"{split}/{colour}/{n}.png"
-        for split in ("train", "test")
-        for colour in ("red", "blue")
-        for n in range(4)
-    ):
-        (work / "data/my set" / name).parent.mkdir(parents=True, exist_ok=True)
-        Image.new("RGB", (8, 8), name.split("/")[1]).save(work / "data/my set" / name)
+    write_colours(work / "data/my set")
     edit(work, {"transfer.datasets": {"colours": "data/my set"}, "transfer.head": "linear"})
     shell("dvc", "exp", "run", "-S", "pairs.gap=2", cwd=work)
     assert gap_of(work) == 2 and read_json(work / "results/transfer/colours/metrics.json")["n_test"] == 8
-    (work / "data/my set/test/red/0.png").unlink()
+    (work / "data/my set/test/red/0.bmp").unlink()
     assert repro(work) == ["scan", "transfer@colours"]
 
 
@@ -81,7 +59,7 @@ def test_a_gap_edited_during_pretrain_is_not_recorded(work):
 def test_moved_unplugged_and_changed_inputs(work):
     before = tree(work / "data/shards")
     (work / "videos").rename(work / "moved")
-    assert "dvc repro --downstream pretrain" in shell("dvc", "repro", cwd=work, fails=True)
+    assert "Going on with the shards" in shell("dvc", "repro", cwd=work)
     assert tree(work / "data/shards") == before
     edit(work, {"profiles.toybox.videos": "moved"})
     assert repro(work) == ["scan"]
@@ -93,13 +71,56 @@ def test_moved_unplugged_and_changed_inputs(work):
     assert before != tree(work / "data/shards") == tree(build(work, out="clean"))
 
 
-def test_changed_code_outdates_its_stage(work, monkeypatch):
-    code = stamps.code
-    monkeypatch.setattr(stamps, "code", lambda stage: "edited" if stage == "evaluate" else code(stage))
-    monkeypatch.chdir(work)
-    run_stage("scan", [], work, work, "")
-    status = shell("dvc", "status", "--json")
-    assert "stamps/evaluate" in status and '"pretrain"' not in status and '"extract"' not in status
+def test_the_shards_are_stored_once(finished):
+    assert {path.stat().st_nlink for path in finished.glob("data/shards/*/*.tar")} == {2}
+
+
+def test_a_queued_sweep_decodes_nothing_and_is_listed(work):
+    """git ignores the videos and the transfer set, so the experiments' copies lack them."""
+    write_colours(work / "data/colours")
+    edit(work, {"transfer.datasets": {"c": "data/colours"}, "transfer.head": "linear"})
+    shell("dvc", "exp", "run", "--queue", "-S", "pairs.gap=1,2", cwd=work)
+    output = shell("dvc", "exp", "run", "--run-all", cwd=work)
+    assert "stage extract" not in output and output.count("read as an image folder") == 2
+    rows = csv.DictReader(shell("dvc", "exp", "show", "--csv", cwd=work).splitlines())
+    swept = [row for row in rows if row["State"] == "Success"]
+    assert sorted(row["pairs.gap"] for row in swept) == ["1", "2"]
+    for row in swept:
+        assert float(row["top1_low"]) <= float(row["results/metrics.json:top1"]) <= float(row["top1_high"])
+    output = shell("dvc", "exp", "run", "--temp", "-S", "crops.rates=[1]", "extract", cwd=work)
+    assert "Decoding 18 of 18" in output
+    (work / "boxes.csv").write_text((work / "boxes.csv").read_text().replace(",12,22,8,", ",12,25,8,", 1))
+    assert "Decoding 1 of 18" in shell("dvc", "exp", "run", "--temp", "extract", cwd=work)
+
+
+def test_a_users_file_among_the_shards_survives_a_failed_checkout(work):
+    (work / "data/shards/notes.txt").write_text("mine")
+    shutil.rmtree(work / ".dvc/cache")
+    (work / "data/shards/1fps/train-000000.tar").unlink()
+    shell("dvc", "checkout", cwd=work, fails=True)
+    assert (work / "data/shards/notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"crops": {"rates": [1], "size": 32}}, "lacks crops.quality"),
+        ({"transfer": {"datasets": {"c": "videos"}}}, "transfer.head"),
+        ({"crops.rates": [1.0, 3]}, "Write it as [1, 3]"),
+    ],
+)
+def test_a_key_that_dvc_cannot_watch_is_named_before_any_work(work, changes, message):
+    edit(work, changes)
+    output = shell("dvc", "repro", cwd=work, fails=True)
+    assert message in output and "stage boxes" not in output and "stage pretrain" not in output
+
+
+@pytest.mark.parametrize("name", ["data", "runs"])
+def test_an_output_folder_that_is_a_link_is_refused_with_the_links_that_work(work, tmp_path, name):
+    (work / name).rename(tmp_path / "disk")
+    (work / name).symlink_to(tmp_path / "disk")
+    output = shell("dvc", "repro", cwd=work, fails=True)
+    assert f"{name} is a link" in output and "These may be links" in output
 
 
 def test_a_misspelt_key_stops_the_first_stage(work):
@@ -130,6 +151,10 @@ def test_shards_travel_by_a_remote(work, tmp_path):
     assert repro(clone, "--downstream", "pretrain") == ["pretrain", "evaluate"] and gap_of(clone) == 2
     assert "dvc repro --downstream pretrain" in shell("dvc", "repro", cwd=clone, fails=True)
     assert tree(clone / "data/shards") == tree(work / "data/shards")
+    shell("git", "checkout", "HEAD", ".", cwd=clone)
+    shell("dvc", "pull", cwd=clone)
+    edit(clone, {"pairs.gap": 1})
+    assert repro(clone) == ["scan", "pretrain", "evaluate"] and gap_of(clone) == 1
 
 
 def test_the_checkout_is_a_workspace_with_one_pipeline():

@@ -1,10 +1,9 @@
-"""Which package may import what, and which code each stage is rerun for."""
+"""Which package may import what."""
 
 import ast
 
 import pytest
 
-from objectplay import stamps
 from tests.support import ROOT
 
 FORBIDDEN = {
@@ -23,23 +22,21 @@ def imports(source):
             yield from (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
 
 
+def wrong_imports(root, package):
+    return [
+        (path.name, name)
+        for path in (root / package).rglob("*.py")
+        for name in imports(path.read_text())
+        if name.split(".")[0] in FORBIDDEN[package]
+    ]
+
+
 @pytest.mark.parametrize("package", FORBIDDEN)
 def test_import_rules(package):
-    for path in (ROOT / package).glob("*.py"):
-        assert not {name.split(".")[0] for name in imports(path.read_text())} & FORBIDDEN[package], path
+    assert not wrong_imports(ROOT, package)
 
 
-@pytest.mark.parametrize("stage", stamps.MODULES)
-def test_a_stamp_covers_all_the_code_that_its_stage_imports(stage):
-    covered = stamps.sources(stamps.MODULES[stage])
-    imported = {name for source in covered.values() for name in imports(source)}
-    assert {name for name in imported if (ROOT / f"{name.replace('.', '/')}.py").exists()} <= set(covered)
-
-
-def test_an_edit_reruns_only_the_stages_that_use_the_code():
-    def rerun_by(module):
-        return {stage for stage, root in stamps.MODULES.items() if module in stamps.sources(root)}
-
-    assert rerun_by("training.probe") == rerun_by("training.scoring_settings") == {"evaluate", "transfer"}
-    assert rerun_by("training.loss") == {"pretrain"}
-    assert rerun_by("pipeline.decode") == {"extract"}
+def test_a_wrong_import_in_a_subpackage_is_found(tmp_path):
+    (tmp_path / "pipeline/a/b").mkdir(parents=True)
+    (tmp_path / "pipeline/a/b/c.py").write_text("def late():\n    import torch.nn\n")
+    assert wrong_imports(tmp_path, "pipeline") == [("c.py", "torch.nn")]

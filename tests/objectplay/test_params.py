@@ -5,6 +5,7 @@ import pytest
 
 from common.errors import UserError
 from objectplay import params
+from objectplay.cli import app
 from tests.support import overrides, shell, small
 
 
@@ -24,6 +25,23 @@ validate: yes
     assert (found.data.videos, list(map(str, found.data.boxes))) == (tmp_path / "videos", ["boxes.csv"])
     assert (found.crops.rates, found.pairs.gap_steps, found.pairs.mode) == ([1, 3], 6, "fixed")
     assert found.train.weight_decay == found.train.lr == 1e-6 and found.validation and found.data.epochs == 3
+
+
+def test_epochs_and_image_size_may_be_given_bare():
+    found = params.load(["epochs=6", "image_size=48", "profile=demo"])
+    assert (found.profile, found.data.epochs, found.data.image_size) == ("demo", 6, 48)
+
+
+@pytest.mark.parametrize("change", ["train.backbone=vit", "workers=2", "model.weights=x"])
+def test_no_key_is_suggested_unless_it_is_close(change):
+    with pytest.raises(UserError) as error:
+        small(change)
+    assert "Did you mean" not in str(error.value)
+
+
+def test_preview_says_what_to_give(own_source):
+    with pytest.raises(UserError, match="--boxes"):
+        app(["preview", "--videos", "videos", "--video", "dot1a.mp4"], standalone_mode=False)
 
 
 def test_without_a_file_the_profile_is_toybox():

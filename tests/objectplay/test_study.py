@@ -1,4 +1,5 @@
 import csv
+import re
 
 import psutil
 import pytest
@@ -6,8 +7,8 @@ import pytest
 from common.errors import UserError
 from objectplay.study import slots
 from objectplay.study_plan import plan_study
-from tests.support import shell, start, wait_until
-from tests.workspaces import edit, make_workspace
+from tests.support import read_json, shell, start, wait_until
+from tests.workspaces import edit, make_workspace, write_colours
 
 STUDY = """
 seeds: 0
@@ -36,6 +37,7 @@ def test_the_paper_has_27_settings_and_two_seeds():
         ("30", "0.5", "fixed, gap 0.5: pairs"),
         ("epochs", "crops.size", "not crops.size"),
         ("seeds", "seed", "mean seeds"),
+        ("pairs.gap: any", "train.seed: 3", "base sets train.seed"),
     ],
 )
 def test_a_mistake_in_a_study_is_refused_at_once(tmp_path, old, new, message):
@@ -44,8 +46,45 @@ def test_a_mistake_in_a_study_is_refused_at_once(tmp_path, old, new, message):
         plan_study("mine.yaml", ["pairs.fps=1", "pairs.positive=transform"])
 
 
+def test_a_setting_with_seeds_runs_those_seeds(tmp_path):
+    (tmp_path / "mine.yaml").write_text(
+        "seeds: [0, 9]\ntables: {a: {settings: {s: {train.seed: [1, 2, 3]}}}}"
+    )
+    plan = plan_study("mine.yaml", [])
+    assert [[plan.runs[run].train.seed for run in row.runs] for row in plan.rows["a"]] == [[1], [2], [3]]
+
+
+def test_a_changed_study_scores_what_it_is_given_and_keeps_the_finished_runs(work):
+    write_colours(work / "data/a")
+    write_colours(work / "data/b", count=5)
+    edit(work, {"transfer.datasets": {"c": "data/a"}, "transfer.head": "linear"})
+    (work / "studies").mkdir()
+    (work / "studies/mine.yaml").write_text("seeds: 1\ntables: {t: {transfer: true, settings: {plain: {}}}}")
+    folder, command = work / "studies/mine", ["objectplay", "study", "mine"]
+    shell(*command, cwd=work)
+    assert "shortened" not in (folder / "tables.md").read_text()
+
+    shell(*command, "-Sepochs=0", "-Strain.seed=0", "-Stransfer.datasets={c: data/b}", cwd=work)
+    scored = {path.parts[-5]: read_json(path)["n_test"] for path in folder.glob("runs/*/*/*/c/metrics.json")}
+    assert scored == {"transform-1fps-seed1": 8, "transform-1fps-epochs_0-seed0": 10}
+    for name in ("tables.md", "table-t.csv", "report.html"):
+        assert all(word in (folder / name).read_text() for word in ("shortened", "epochs=0"))
+
+    shell("dvc", "gc", "--workspace", "--force", cwd=work)
+    (folder / "runs/transform-1fps-seed1/encoder.pt").unlink()
+    shell("dvc", "checkout", folder / "runs/transform-1fps-seed1/encoder.pt", cwd=work)
+    assert "1 of 1 runs are finished" in shell(*command, cwd=work)
+    edit(work, {"train.lr": 0.01})
+    assert re.match(r"transform-1fps-seed1-\w{6} ", shell(*command, "--list", cwd=work))
+
+    (work / "videos").rename(work / "away")
+    edit(work, {"crops.size": 48})
+    assert "built with crops.size 64" in shell(*command, cwd=work, fails=True)
+
+
 def test_each_gpu_gets_one_run():
     assert [slot["CUDA_VISIBLE_DEVICES"] for slot in slots(["2", "5", "7"], None)] == ["2", "5", "7"]
+    assert [slot["OBJECTPLAY_JOBS_PER_GPU"] for slot in slots(["0", "1"], 3)] == ["2", "1", "2"]
     assert len(slots([], None)) == 1 and "CUDA_VISIBLE_DEVICES" not in slots([], 2)[1]
 
 

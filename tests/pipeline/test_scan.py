@@ -14,7 +14,7 @@ from tests.support import build, read_json, read_samples
 
 
 def rows_for(*names, last=30):
-    return [(name, "toy", n, frame, *PANEL) for n, name in enumerate(names) for frame in (0, last)]
+    return [(name, "toy", 1, frame, *PANEL) for name in names for frame in (0, last)]
 
 
 def test_all_bad_videos_are_named_at_once(tmp_path):
@@ -69,6 +69,46 @@ def test_odd_names_give_distinct_keys(tmp_path):
     samples = read_samples(build(tmp_path, rows_for(*names)) / "1fps")
     assert len(samples) == 2 * len(names) and not (tmp_path / "hit").exists()
     assert {unicodedata.normalize("NFC", sample["video"]) for sample in samples} == set(names)
+
+
+@pytest.mark.parametrize("pattern", ["caf\u00e9/a.mp4", "cafe\u0301", "caf\u00e9\\*.mp4", ".\\cafe\u0301\\"])
+@pytest.mark.parametrize("form", ["NFC", "NFD"])
+def test_exclude_is_read_as_the_video_column_is(tmp_path, pattern, form):
+    name = unicodedata.normalize(form, "café/a.mp4")
+    for video in (name, "b.mp4"):
+        make_clip(tmp_path / "videos" / video, 31)
+    shards = build(tmp_path, rows_for("café/a.mp4", "b.mp4"), S=[f"profiles.toybox.exclude='{pattern}'"])
+    assert read_json(shards / "1fps/index.json")["excluded"] == [name]
+
+
+@pytest.mark.parametrize(
+    ("boxes", "refused"),
+    [
+        ({"a": [(60, 24, 96, 96)] * 3}, "a.mp4: 3 of 3"),  # drawn at 1.5 times the size
+        (
+            {"a": [(16, 56, 64, 64)] * 2, "b": [(16, 56, 64, 64)] * 2},
+            "a.mp4 and 1 more videos: 4 of 4",
+        ),  # turned
+        ({"a": [PANEL] * 9, "b": [(120, 16, 64, 64)] * 3}, "b.mp4: 3 of 3"),
+        ({"a": [PANEL, (140, 70, 64, 64), PANEL]}, ""),
+        ({"a": [(100, 16, 64, 64)] * 3}, ""),
+    ],
+)
+def test_boxes_of_another_frame_size_are_refused_and_single_ones_clipped(tmp_path, boxes, refused):
+    rows = [(f"{name}.mp4", "toy", 1, 3 * n, *box) for name in boxes for n, box in enumerate(boxes[name])]
+    for name in boxes:
+        make_clip(tmp_path / f"videos/{name}.mp4", 31)
+    if refused:
+        with pytest.raises(UserError, match=f"{refused} boxes stick far out.*160 × 96"):
+            build(tmp_path, rows)
+    else:
+        assert read_samples(build(tmp_path, rows) / "1fps")
+
+
+def test_a_video_with_one_box_gets_a_hint(tmp_path, capsys):
+    make_clip(tmp_path / "videos/a.mp4", 31)
+    assert len(read_samples(build(tmp_path, rows_for("a.mp4")[:1]) / "3fps")) == 1
+    assert "one box, so give one sample at most: a.mp4" in capsys.readouterr().err
 
 
 def test_a_replaced_video_is_noticed_though_its_size_and_date_are_the_same(tmp_path):

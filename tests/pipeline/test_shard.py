@@ -93,7 +93,7 @@ def test_a_stopped_build_leaves_nothing_complete_and_keeps_its_work(tmp_path, ca
     for number in range(1, 24):
         shutil.copy(clip, clip.with_stem(str(number)))
     write_boxes(
-        tmp_path / "boxes.csv", [(f"{n}.mp4", "toy", n, f, *PANEL) for n in range(24) for f in (0, 99)]
+        tmp_path / "boxes.csv", [(f"{n}.mp4", "toy", 1, f, *PANEL) for n in range(24) for f in (0, 99)]
     )
     slow = ["crops.size=1200"]
     command = ["objectplay", "build", "videos", "--boxes", "boxes.csv", "--out", "shards", "--workers", 1]

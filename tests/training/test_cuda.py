@@ -21,6 +21,15 @@ from training.trainer import Trainer
 pytestmark = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")]
 
 
+IS_AVAILABLE, DEVICE_COUNT = torch.cuda.is_available, torch.cuda.device_count
+
+
+@pytest.fixture(autouse=True)
+def on_the_gpu(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", IS_AVAILABLE)
+    monkeypatch.setattr(torch.cuda, "device_count", DEVICE_COUNT)
+
+
 @pytest.fixture(scope="module")
 def stand_ins(tmp_path_factory):
     return write_shards(tmp_path_factory.mktemp("shards"), 1024)

@@ -1,4 +1,6 @@
 import csv
+import json
+import re
 import shutil
 
 import numpy as np
@@ -15,6 +17,7 @@ from training.images import shard_reader
 from training.neighbours import knn, similarity_by_gap
 from training.probe import fit_linear
 from training.scoring_settings import Evaluate
+from training.shard_index import rate_folders
 from training.shards import Shards
 
 
@@ -158,3 +161,46 @@ def test_an_encoder_cannot_run_code(shards, run, tmp_path):
     with pytest.raises(UserError, match=r"encoder\.pt"):
         cli("evaluate", shards, "--run", "run", "--out", "results")
     assert not (tmp_path / "touched").exists()
+
+
+def renamed_and_swapped(folder):
+    (folder / "videos").rename(folder / "old")
+    text = (folder / "boxes.csv").read_text()
+    for path in sorted(folder.glob("old/*/*.mp4")):
+        (folder / "videos" / path.parent.name).mkdir(parents=True, exist_ok=True)
+        path.rename(folder / "videos" / path.parent.name / f"new-{path.name}")
+    text = re.sub(r"/(.*?,.*?),", r"/new-\1,new", text)
+    (folder / "boxes.csv").write_text(
+        re.sub("train|test", lambda m: "test" if m[0] == "train" else "train", text)
+    )
+    return build(folder)
+
+
+def test_videos_and_objects_renamed_after_training_are_known_by_content(own_source, run):
+    with pytest.raises(UserError, match=r"trained on .*bar_new1, bar_new2"):
+        cli("evaluate", renamed_and_swapped(own_source), "--run", run, "--out", "results")
+
+
+def test_a_run_that_knows_its_videos_only_by_name_is_refused_once_they_are_gone(own_source, shards, run):
+    about = read_json(shutil.copytree(run, own_source / "run") / "run.json")
+    del about["train_video_contents"]
+    (own_source / "run/run.json").write_text(json.dumps(about))
+    cli("evaluate", shards, "--run", "run", "--out", "results")
+    with pytest.raises(UserError, match="under another name"):
+        cli("evaluate", renamed_and_swapped(own_source), "--run", "run", "--out", "results")
+
+
+def test_metrics_say_which_classes_were_scored_and_how_sure_top1_is(own_source, run):
+    shards = build(own_source, S=["profiles.toybox.exclude='ring/ring[23]*'"])
+    (shards / "0fps").mkdir()  # no rate, though it would be the lowest
+    (shards / "0fps/index.json").write_text("{}")
+    cli("evaluate", shards, "--run", run, "--out", "results")
+    metrics = read_json(own_source / "results/metrics.json")
+    assert (metrics["classes_scored"], metrics["classes_not_scored"]) == (["bar", "dot"], ["ring"])
+    scores = sorted(float(row["top1"]) for row in table(own_source / "results/objects.csv"))
+    assert [metrics["top1_low"], metrics["top1_high"]] == pytest.approx(scores, abs=0.01)  # of two objects
+
+
+def test_a_stray_file_in_a_dropped_rates_folder_is_ignored(own_source):
+    (build(own_source) / "1fps/notes.txt").write_text("mine")
+    assert list(rate_folders(build(own_source, S=["crops.rates=[3]"]))) == [3]

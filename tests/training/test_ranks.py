@@ -9,7 +9,7 @@ import torch
 
 from common.errors import UserError
 from tests.support import ROOT, cli, epochs_in, overrides, read_json, shell, small, start, wait_until
-from training import ranks
+from training import acceleration, ranks
 from training.hardware import Hardware
 from training.plan import Plan
 from training.trainer import Trainer
@@ -71,12 +71,37 @@ def test_the_global_batch_must_divide_among_the_ranks(shards):
 
 def test_every_view_of_every_epoch_and_rank_has_its_own_augmentation(shards):
     trainer, hues = Trainer(Plan(shards, small().pretraining), CPU, ranks.Ranks()), []
-    trainer.augmenter = lambda images, draws: hues.extend(draws.factors[:, 3][draws.factors[:, 3] != 0])
+    trainer.augmenter.apply = lambda images, weights, hue, *rest: hues.extend(hue[hue != 0].tolist())
     trainer.backward = lambda views, labels: 0
     for epoch, rank in [(0, 0), (0, 1), (1, 0), (1, 1)]:
         trainer.ranks = ranks.Ranks(rank, 2)
         trainer.epoch(epoch, lambda: None)
     assert len(set(hues)) == len(hues) > 0.7 * 2 * 128
+
+
+def test_a_failing_rank_ends_the_job_and_does_not_wait_for_the_others(monkeypatch):
+    """With NCCL, destroy_process_group waits for the ranks that are in a collective."""
+    calls = []
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    for name in ("init_process_group", "get_rank", "get_world_size", "destroy_process_group"):
+        monkeypatch.setattr(ranks.dist, name, lambda *given, name=name: calls.append(name))
+    with pytest.raises(ZeroDivisionError), ranks.join(CPU):
+        raise ZeroDivisionError
+    assert "destroy_process_group" not in calls
+    with ranks.join(CPU):
+        pass
+    assert calls[-1] == "destroy_process_group"
+
+
+@pytest.mark.parametrize(("count", "compiled"), [(1, ["augmentation", "network"]), (2, ["augmentation"])])
+def test_several_ranks_compile_the_augmentation_alone(shards, monkeypatch, count, compiled):
+    trainer, found = Trainer(Plan(shards, small().pretraining), CPU, ranks.Ranks()), []
+    trainer.ranks = ranks.Ranks(0, count)
+    monkeypatch.setattr(acceleration, "compiler_works", lambda device: True)
+    trainer.augmenter.compile = lambda: found.append("augmentation")
+    trainer.network.compile = lambda **options: found.append("network")
+    trainer.compile()
+    assert found == compiled
 
 
 if __name__ == "__main__":

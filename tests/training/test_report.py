@@ -9,6 +9,8 @@ from training import summary
 from training.intervals import interval
 from training.report import write_report
 
+CLASSES = {"classes_scored": ["<b>", "cup"], "classes_not_scored": ["lone"]}
+
 
 def test_the_interval_agrees_with_scipy():
     random = np.random.default_rng(1)
@@ -24,7 +26,7 @@ def setting(folder, label, gap, *seeds, failed=0, column="top1"):
     for results, scores in zip(folders, seeds, strict=True):
         results.mkdir()
         (results / "metrics.json").write_text(
-            json.dumps({"top1": 1, "knn_top1": 50} | {column: np.mean(scores)})
+            json.dumps({"top1": 1, "knn_top1": 50} | CLASSES | {column: np.mean(scores)})
         )
         rows = "".join(f"o{n},c,10,1,{score}\n" for n, score in enumerate(scores))
         (results / "objects.csv").write_text(f"object,class,images,top1,{column}\n{rows}")
@@ -50,6 +52,7 @@ def test_tables_are_paired_and_names_stay_text(tmp_path):
     ]
     page = (tmp_path / "report.html").read_text()
     assert "<b>" not in page and "<i>" not in page and page.count("data:image/png") == 2
+    assert "classes: &lt;b&gt;, cup. Not scored, for want of a test object: lone." in page
     assert "://" not in page and "<b>" not in (tmp_path / "tables.md").read_text()
     rows = list(csv.DictReader((tmp_path / "table-1.csv").read_text().splitlines()))
     assert (rows[1]["setting"], rows[1]["difference"]) == ("'=1+1", "5.0")

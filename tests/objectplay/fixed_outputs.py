@@ -1,0 +1,134 @@
+"""Each stage's output on a fixed input. `python -m tests.objectplay.fixed_outputs` records it.
+
+The record of a stage is only rewritten when its revision has been raised.
+"""
+
+import hashlib
+import json
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
+
+import cv2
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import torch
+
+from benchmarks.stand_ins import write_shards
+from common.files import read_csv, read_json, write_json
+from objectplay.revisions import REVISIONS
+from pipeline import tables
+from pipeline.boxes import boxes
+from pipeline.extract import extract
+from pipeline.scan import scan
+from pipeline.settings import Crops, Split
+from pipeline.shard import shard
+from tests.clips import make_clip
+from tests.support import write_boxes
+from training.evaluate import evaluate
+from training.hardware import Hardware
+from training.pretrain import pretrain
+from training.scoring_settings import Evaluate, Transfer
+from training.settings import Pretraining
+from training.transfer import transfer
+
+RECORD = Path(__file__).with_suffix(".json")
+OF_THE_ENCODER = ("size_bytes", "fingerprint", "content")  # these differ between versions of ffmpeg
+TRAIN = {"method": "simclr", "seed": 0, "batch_size": 64, "lr": 0.001, "warmup": 0.4, "momentum": 0.9}
+TRAIN |= {"weight_decay": 0.1, "temperature": 0.1, "false_negatives": "keep"}
+
+
+def of_the_pipeline(folder):
+    rows = []
+    for number, options in enumerate([{}, {"vf": "scale=out_color_matrix=bt709", "colorspace": "bt709"}] * 2):
+        make_clip(folder / f"videos/{number}.mp4", 40, number, qp=0, **options)
+        small, large = (10 + number, 20.5, 12, 9), (-4, 6, 150, 70)
+        rows += [(f"{number}.mp4", "toy", number, *row) for row in ((0, *small), (33, *large), (50, *large))]
+    for name in ("probes", "parts"):
+        (folder / name).mkdir()
+    manifest, table = folder / "manifest.json", folder / "boxes.parquet"
+    box_files = [write_boxes(folder / "boxes.csv", rows)]
+    scan(folder / "videos", box_files, ["3.mp4"], "Me", manifest, scratch=folder / "probes", workers=1)
+    scanned = read_json(manifest)
+    for video in scanned["videos"]:
+        video["probe"] |= dict.fromkeys(OF_THE_ENCODER)
+    boxes(manifest, [1, 3], Split(test_fraction=0.4, seed=0), table, folder / "counts.json")
+    samples, note = tables.load(table)
+    note["videos"] = dict.fromkeys(note["videos"])
+    settings = Crops(rates=[1, 3], size=32, quality=95)
+    extract(folder / "videos", manifest, table, settings, folder, scratch=folder / "parts", workers=1)
+    joined, places = np.fromfile(folder / "crops.bin", np.uint8), tables.load(folder / "crops.parquet")[0]
+    crops = [cv2.imdecode(joined[p["offset"] :][: p["size"]], cv2.IMREAD_COLOR) for p in places.to_pylist()]
+
+    tables.save(table, samples, note)  # and crops that do not depend on a JPEG library
+    (folder / "crops.bin").write_bytes(bytes(range(256)))
+    places = pa.table({"offset": range(len(samples)), "size": [100] * len(samples)})
+    tables.save(folder / "crops.parquet", places, {"size": 32})
+    shard(table, folder, folder / "shards", [3])
+    packed = folder / "shards/3fps"
+    return {
+        "scan": _digest(scanned),
+        "boxes": _digest([samples.to_pylist(), note, read_json(folder / "counts.json")]),
+        "extract": [round(float(v), 1) for crop in crops[::3] for v in crop[9:19:3, 9:19:3].mean(1).ravel()],
+        "shard": _digest(
+            [
+                read_json(packed / "index.json") | {"samples_sha256": None},
+                pq.read_table(packed / "samples.parquet").to_pylist(),
+                (packed / "README.md").read_text(),
+            ]
+        ),
+    }
+
+
+def of_training(folder):
+    """On noise, where any change to a classifier changes its predictions."""
+    noise = (
+        np.random.default_rng(0).integers(256, size=(256, 6, 6, 3), dtype=np.uint8).repeat(8, 1).repeat(8, 2)
+    )
+    lossless = [cv2.imencode(".png", image)[1].tobytes() for image in noise]
+    shards = write_shards(folder / "noise", 64, 1.5, lossless)
+    for number, content in enumerate(lossless[:160]):
+        path = folder / "set" / ("train" if number < 60 else "test") / "abc"[number % 3] / f"{number}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    pairs = {"positive": "transform", "fps": 1, "gap": 3, "mode": "range"}
+    for epochs in (0, 4):
+        (run := folder / f"run{epochs}").mkdir()
+        settings = Pretraining(image_size=32, epochs=epochs, pairs=pairs, train=TRAIN, validate=False)
+        pretrain(shards, settings, run, scratch=run, live_history=run / "history.csv")
+    before, after = (torch.load(folder / f"run{epochs}/encoder.pt") for epochs in (0, 4))
+    moves = [(after[name] - before[name]).norm().item() for name in ("conv1.weight", "layer4.1.bn2.weight")]
+    losses = [float(row["loss"]) for row in read_csv(folder / "run4/history.csv")]
+    untrained, scored, transferred = folder / "run0", folder / "scored", folder / "transferred"
+    scored.mkdir()
+    evaluate(shards, untrained, Evaluate(label_fraction=0.5, repeats=2, seed=0), scored, validate=False)
+    transfer(folder / "set", untrained, Transfer(head="mlp", seed=0, datasets={}), transferred)
+    return {
+        "pretrain": [float(f"{value:.5g}") for value in losses + moves],
+        "evaluate": _scores(scored),
+        "transfer": _scores(transferred),
+    }
+
+
+def _scores(results):
+    predictions = "".join(row["prediction"] for row in read_csv(results / "predictions.csv"))
+    return {"metrics": read_json(results / "metrics.json"), "predictions": predictions}
+
+
+def _digest(value):
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
+
+
+def outputs(folder):
+    with patch("training.hardware.choose", lambda: Hardware(torch.device("cpu"), torch.float32)):
+        return of_the_pipeline(folder) | of_training(folder)
+
+
+if __name__ == "__main__":
+    record = read_json(RECORD) if RECORD.exists() else {}
+    with TemporaryDirectory() as scratch:
+        for stage, output in outputs(Path(scratch)).items():
+            if record.get(stage, {}).get("revision", 0) < REVISIONS[stage]:
+                record[stage] = {"revision": REVISIONS[stage], "output": output}
+    write_json(RECORD, record)

@@ -1,0 +1,59 @@
+"""What the training loop feeds the network, and that the network learns from it."""
+
+import io
+import math
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from tests.support import read_samples, small
+from training.hardware import Hardware
+from training.plan import Plan
+from training.ranks import Ranks
+from training.trainer import Trainer
+
+pytestmark = pytest.mark.usefixtures("one_thread")
+
+
+def trainer_on(shards, *changes):
+    plan = Plan(shards, small(*changes).pretraining)
+    return Trainer(plan, Hardware(torch.device("cpu"), torch.float32), Ranks())
+
+
+def test_the_two_views_of_a_pair_are_frames_of_one_video_at_the_gap(shards):
+    trainer, fed = trainer_on(shards, "image_size=64", "pairs.gap=2", "pairs.mode=fixed"), []
+    trainer.augmenter.apply = lambda images, *draws: fed.extend(images.permute(0, 2, 3, 1).numpy())
+    trainer.backward = lambda views, labels: 0
+    trainer.epoch(0, lambda: None)
+    samples = read_samples(shards / "1fps")
+    stored = np.stack([Image.open(io.BytesIO(sample["jpg"])) for sample in samples]).astype(int)
+    shown = [samples[np.abs(stored - image).sum(axis=(1, 2, 3)).argmin()] for image in fed]
+    assert len(shown) == 2 * 64
+    for anchor, positive in zip(shown[0::2], shown[1::2], strict=True):
+        assert anchor["video"] == positive["video"] and abs(anchor["step"] - positive["step"]) == 2
+
+
+def test_the_weights_move_at_the_rate_of_a_warm_up_and_then_a_cosine(shards):
+    changes = ["epochs=3", "train.lr=0.5", "train.warmup=0.25", "train.momentum=1e-9", "train.weight_decay=0"]
+    trainer, places = trainer_on(shards, *changes), [0.0]
+    bias = trainer.network.head[-1].bias.detach().zero_()
+
+    def unit_gradient(views, labels):
+        trainer.network.head[-1].bias.grad = -torch.ones_like(bias)
+        return 0
+
+    trainer.backward = unit_gradient
+    for epoch in range(3):
+        trainer.epoch(epoch, lambda: places.append(bias[0].item()))
+    cosine = [0.25 * (1 + math.cos(math.pi * step / 9)) for step in range(9)]
+    assert np.diff(places) == pytest.approx([0.5 / 3, 1 / 3, 0.5, *cosine], abs=1e-5)
+
+
+def test_simclr_learns_to_pick_out_its_partner(shards):
+    trainer = trainer_on(shards, "epochs=8", "pairs.fps=3", "train.lr=0.02", "train.temperature=0.2")
+    history = [trainer.epoch(epoch, lambda: None) for epoch in range(8)]
+    (first_loss, first_accuracy, _), (loss, accuracy, spread) = history[0], history[-1]
+    print(history)
+    assert loss < first_loss - 0.3 and accuracy > 1.5 * first_accuracy and spread > 0.3
