@@ -98,8 +98,7 @@ stages:
       - profiles.${profile}.image_size
       - profiles.${profile}.epochs
     outs:
-      - results/provenance.json:
-          cache: false
+      - results/provenance.json
       - results/predictions.csv
       - results/objects.csv
       - results/similarity.csv
@@ -123,8 +122,7 @@ stages:
         - transfer.seed
         - transfer.datasets.${key}
       outs:
-        - results/transfer/${key}/provenance.json:
-            cache: false
+        - results/transfer/${key}/provenance.json
         - results/transfer/${key}/predictions.csv
       metrics:
         - results/transfer/${key}/metrics.json:

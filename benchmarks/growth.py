@@ -44,7 +44,9 @@ def many_rows(folder: Path, videos: int) -> list[list[object]]:
     for number in range(1, videos):
         (folder / f"videos/{number}.mp4").symlink_to(clip)
     rows = ([f"{v}.mp4", v % 12, v // 84, 30 * n, n, 5, 40, 30] for v in range(videos) for n in range(22))
-    write_csv(folder / "boxes.csv", HEADER, rows)
+    write_csv(
+        folder / "boxes.csv", [*HEADER, "split"], ([*row, "train"] for row in rows)
+    )  # as all are one video
     _, scan, boxes = (
         cost_of_command("objectplay", "stage", name, cwd=folder) for name in ("scan", "scan", "boxes")
     )

@@ -30,20 +30,21 @@ def make_videos(folder: Path) -> None:
         for row in csv.DictReader(path.read_text().splitlines()):
             last[row["ca"], int(row["no"]), row["tr"]] = int(row["fr"])
     folder.mkdir(parents=True)
-    made: dict[int, Path] = {}
+    made: dict[tuple[int, bool], Path] = {}
     for (class_name, number, motion), fr in last.items():
         stem = f"{class_name}_{number:02}_pivothead"
         path = folder / toybox.CLASSES[class_name][0] / stem / f"{stem}_{motion}.mp4"
         path.parent.mkdir(parents=True, exist_ok=True)
-        if made.setdefault(fr, path) != path:
-            shutil.copy(made[fr], path)
+        tested = number in toybox.CLASSES[class_name][1]  # no video may be in both splits
+        if made.setdefault((fr, tested), path) != path:
+            shutil.copy(made[fr, tested], path)
             continue
         frames = int(toybox.source_frame(np.array(fr), Fraction(30000, 1001))) + 20
         command = [
             "-f",
             "lavfi",
             "-i",
-            "testsrc2=256x144:30000/1001",
+            f"testsrc2=256x144:30000/1001,hue=h={90 * tested}",
             "-frames",
             str(frames),
             "-preset",

@@ -33,9 +33,9 @@ def refuse_linked_outputs(*folders: Path) -> None:
             if not part.resolve().is_relative_to(Path.cwd()):
                 raise UserError(
                     f"{part} is a link to {part.resolve()}, outside the workspace, and DVC writes no output "
-                    "there. Make it a folder. These may be links: the video folder (such as data/toybox), box "
-                    "files, transfer data sets, .dvc/cache, and the whole workspace. To have the shards on "
-                    "another disk, move the workspace there."
+                    "there. Make it a folder. These may be links: the video folder (such as data/toybox), "
+                    "box files, transfer data sets, .dvc/cache, and the whole workspace. To have the shards "
+                    "on another disk, move the workspace there."
                 )
 
 

@@ -33,12 +33,12 @@ def assign(videos: Iterable[Video], settings: Split, excluded: Mapping[str, str]
 def refuse_shared_videos(videos: Iterable[Video], splits: Mapping[str, str]) -> None:
     """Refuse a video that is in both splits, as a copy or a link."""
     first: dict[str, Video] = {}
-    problems = []
+    problems: dict[str, str] = {}  # one for each content
     for video in videos:
         other = first.setdefault(video.probe.content, video)
         if splits[other.object] != splits[video.object]:
-            problems.append(
+            problems[video.probe.content] = (
                 f"{other.name} ({other.object}, {splits[other.object]}) and {video.name} ({video.object}, "
                 f"{splits[video.object]}) are the same video."
             )
-    refuse_if_any(problems, "Exclude one of each pair, or put both objects in one split.")
+    refuse_if_any(list(problems.values()), "Exclude one of each pair, or put both objects in one split.")

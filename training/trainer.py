@@ -36,11 +36,7 @@ class Trainer:
         self.network.to(hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._forward = ranks.spread(self.network, hardware)
         self._optimiser = torch.optim.SGD(
-            self.network.parameters(),
-            train.lr,
-            train.momentum,
-            weight_decay=train.weight_decay,
-            fused=hardware.device.type != "meta",
+            self.network.parameters(), train.lr, train.momentum, weight_decay=train.weight_decay, fused=True
         )
         for weights in self.network.parameters():  # so that the state has the same tensors from the start
             self._optimiser.state[weights]["momentum_buffer"] = torch.zeros_like(weights)

@@ -35,7 +35,7 @@ from training.transfer import transfer
 
 RECORD = Path(__file__).with_suffix(".json")
 OF_THE_ENCODER = ("size_bytes", "fingerprint", "content")  # these differ between versions of ffmpeg
-TRAIN = {"method": "simclr", "seed": 0, "batch_size": 64, "lr": 0.001, "warmup": 0.4, "momentum": 0.9}
+TRAIN = {"method": "simclr", "seed": 0, "batch_size": 64, "lr": 2e-5, "warmup": 0.4, "momentum": 0.9}
 TRAIN |= {"weight_decay": 0.1, "temperature": 0.1, "false_negatives": "keep"}
 
 

@@ -26,9 +26,12 @@ def test_a_stages_output_is_that_of_its_revision(found, stage):
     now, then = found[stage], recorded["output"]
     if stage in ("evaluate", "transfer"):
         assert sum(a != b for a, b in zip(now["predictions"], then["predictions"], strict=True)) <= 2, REMEDY
-        assert now["metrics"] == pytest.approx(then["metrics"], abs=2.1), REMEDY
+        close = {
+            k: pytest.approx(v, abs=2.1) if isinstance(v, float) else v for k, v in then["metrics"].items()
+        }
+        assert now["metrics"] == close, REMEDY
     elif stage == "pretrain":
-        assert now[:4] == pytest.approx(then[:4], abs=0.01), REMEDY
+        assert now[:4] == pytest.approx(then[:4], abs=0.003), REMEDY
         assert now[4:] == pytest.approx(then[4:], rel=0.02), REMEDY
     else:
         assert now == (pytest.approx(then, abs=2) if stage == "extract" else then), REMEDY
@@ -57,7 +60,8 @@ def versions(code):
 def test_an_edit_in_a_checkout_reruns_the_stages_that_use_the_code(tmp_path, file, old, new, rerun):
     for name in ("common", "objectplay", "pipeline", "training"):
         shutil.copytree(ROOT / name, tmp_path / name)
-    assert old in (text := (tmp_path / file).read_text())
+    text = (tmp_path / file).read_text()
+    assert old in text
     (tmp_path / file).write_text(text.replace(old, new, 1))
     assert versions(tmp_path) == {stage: str(number) for stage, number in revisions.REVISIONS.items()}
     (tmp_path / "pyproject.toml").touch()  # which an installed package lacks

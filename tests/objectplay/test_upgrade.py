@@ -13,7 +13,13 @@ from tests.workspaces import commit, edit, make_workspace, repro
 
 RELEASE = "5a55415"
 STUDY = "seeds: 0\ntables: {a: {settings: {untrained: {epochs: 0}}}}\n"
-OWN_STAGE = "\n  # mine\n  count:\n    cmd: ls data/shards > count.txt\n    deps: [data/shards]\n    outs: [count.txt]\n"
+OWN_STAGE = """
+  # mine
+  count:
+    cmd: ls data/shards > count.txt
+    deps: [data/shards]
+    outs: [count.txt]
+"""
 
 
 @pytest.fixture(scope="module")
@@ -77,10 +83,10 @@ def test_an_upgrade_keeps_the_users_edits_and_decodes_and_trains_nothing(old):
     assert "Decoding 0 of 18" in output and "Training on" not in output
     assert tree(old / "runs/pretrain") == run
     assert metrics.items() <= read_json(old / "results/metrics.json").items()
-    edit(old, {"pairs.gap": "any"})
-    assert "Using that run" in shell("dvc", "repro", "pretrain", cwd=old)
     shell("objectplay", "study", "mine", cwd=old)
     assert "Using that run" in next(old.glob("studies/mine/runs/*/log.txt")).read_text()
+    edit(old, {"pairs.gap": "any"})
+    assert "Using that run" in shell("dvc", "repro", "pretrain", cwd=old)
 
 
 def test_an_upgrade_without_the_videos(old):

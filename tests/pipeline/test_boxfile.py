@@ -37,8 +37,8 @@ SAVED = {
 @pytest.fixture(scope="module")
 def videos(tmp_path_factory):
     folder = tmp_path_factory.mktemp("videos")
-    for name in "ab":
-        make_clip(folder / f"{name}.mp4", 91, fps=30)
+    for seed, name in enumerate("ab"):
+        make_clip(folder / f"{name}.mp4", 91, seed, fps=30)
     return folder
 
 

@@ -2,6 +2,7 @@
 
 import csv
 from collections import Counter
+from dataclasses import replace
 from fractions import Fraction
 
 import cv2
@@ -81,7 +82,7 @@ def stand_ins(tmp_path_factory):
 @pytest.fixture
 def plan(stand_ins, tmp_path, monkeypatch):
     folder, probed = stand_ins
-    monkeypatch.setattr(scan, "probe", lambda path: probed)
+    monkeypatch.setattr(scan, "probe", lambda path: replace(probed, content=str(path)))
 
     def plan(files, exclude=()):
         scan.scan(folder, files, exclude, "", tmp_path / "manifest", scratch=tmp_path, workers=1)

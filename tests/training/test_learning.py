@@ -1,14 +1,13 @@
 """What the training loop feeds the network, and that the network learns from it."""
 
-import io
 import math
 
 import numpy as np
 import pytest
 import torch
-from PIL import Image
 
-from tests.support import read_samples, small
+from tests.clips import PANEL, make_clip, number_in
+from tests.support import build, small
 from training.hardware import Hardware
 from training.plan import Plan
 from training.ranks import Ranks
@@ -22,17 +21,15 @@ def trainer_on(shards, *changes):
     return Trainer(plan, Hardware(torch.device("cpu"), torch.float32), Ranks())
 
 
-def test_the_two_views_of_a_pair_are_frames_of_one_video_at_the_gap(shards):
+def test_the_two_views_of_a_pair_are_frames_at_the_gap(tmp_path):
+    make_clip(tmp_path / "videos/a.mp4", 80, fps=10)
+    shards = build(tmp_path, [("a.mp4", "toy", 1, frame, *PANEL) for frame in (0, 79)])
     trainer, fed = trainer_on(shards, "image_size=64", "pairs.gap=2", "pairs.mode=fixed"), []
     trainer.augmenter.apply = lambda images, *draws: fed.extend(images.permute(0, 2, 3, 1).numpy())
     trainer.backward = lambda views, labels: 0
     trainer.epoch(0, lambda: None)
-    samples = read_samples(shards / "1fps")
-    stored = np.stack([Image.open(io.BytesIO(sample["jpg"])) for sample in samples]).astype(int)
-    shown = [samples[np.abs(stored - image).sum(axis=(1, 2, 3)).argmin()] for image in fed]
-    assert len(shown) == 2 * 64
-    for anchor, positive in zip(shown[0::2], shown[1::2], strict=True):
-        assert anchor["video"] == positive["video"] and abs(anchor["step"] - positive["step"]) == 2
+    anchors, positives = np.reshape([number_in(image) for image in fed], (-1, 2)).T
+    assert sorted(anchors) == list(range(0, 80, 10)) and set(abs(positives - anchors)) == {20}
 
 
 def test_the_weights_move_at_the_rate_of_a_warm_up_and_then_a_cosine(shards):
@@ -54,6 +51,5 @@ def test_the_weights_move_at_the_rate_of_a_warm_up_and_then_a_cosine(shards):
 def test_simclr_learns_to_pick_out_its_partner(shards):
     trainer = trainer_on(shards, "epochs=8", "pairs.fps=3", "train.lr=0.02", "train.temperature=0.2")
     history = [trainer.epoch(epoch, lambda: None) for epoch in range(8)]
-    (first_loss, first_accuracy, _), (loss, accuracy, spread) = history[0], history[-1]
-    print(history)
-    assert loss < first_loss - 0.3 and accuracy > 1.5 * first_accuracy and spread > 0.3
+    (first_loss, _, _), (loss, accuracy, spread) = history[0], history[-1]
+    assert loss < first_loss - 0.4 and accuracy > 2 / 31 and spread > 0.3  # a view has 31 others to pick from

@@ -1,4 +1,6 @@
-"""A GPU's path without a GPU: the real training step on torch's `meta` device, watched operation by operation."""
+"""A GPU's path without a GPU: the real training step on torch's `meta` device."""
+
+import sys
 
 import pytest
 import torch
@@ -40,6 +42,8 @@ class Watch(TorchDispatchMode):
         if on_device and operation is aten._local_scalar_dense.default:
             self.waits.append(operation)
             return 1
+        if operation.overloadpacket is aten._fused_sgd_:  # it has no meta kernel, and returns nothing
+            return None
         return operation(*args, **kwargs)  # one whose result's shape depends on values fails here
 
 
@@ -54,13 +58,14 @@ class Watch(TorchDispatchMode):
 def test_no_operation_mixes_devices_and_the_host_waits_once_an_epoch(
     shards, monkeypatch, change, transform, room
 ):
+    monkeypatch.setattr(sys.modules["torch.optim.sgd"], "_device_dtype_check_for_fused", lambda weights: None)
     monkeypatch.setattr(augment, "transform", transform)
     monkeypatch.setattr(hardware, "CPU_CACHE_BYTES", room)
     trainer = Trainer(Plan(shards, small(change, "train.batch_size=30").pretraining), META, Ranks())
     waits_by_step = []
     with Watch() as watch:
         trainer.epoch(0, lambda: waits_by_step.append(len(watch.waits)))
-    assert {aten.gather, aten.copysign_, aten.convolution_backward} <= watch.seen
+    assert {aten.gather, aten.copysign_, aten.convolution_backward, aten._fused_sgd_} <= watch.seen
     assert (watch.mixed, waits_by_step, len(watch.waits)) == ([], [0, 0], 1)
 
 
