@@ -154,10 +154,6 @@ def preview(
         raise UserError(
             "To draw the boxes, give their file with --boxes, and the video folder with --videos."
         )
-    if videos and not video:
-        raise UserError(
-            "--videos is for drawing the boxes into one video. Give --video NAME and --boxes too."
-        )
     name = video and clip(videos or data.videos, boxes or data.boxes, video, out)
     if shards.exists() or not video:
         sheet(shards, name, out)

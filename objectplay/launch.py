@@ -6,8 +6,11 @@ import sys
 import threading
 import time
 from importlib.util import find_spec
+from itertools import pairwise
 from pathlib import Path
 from typing import NoReturn
+
+import psutil
 
 from common.errors import UserError
 from common.parallel import cores
@@ -37,11 +40,14 @@ def restart_under_torchrun(params: Params, shards: Path) -> NoReturn:
 def end_with_parent() -> None:
     """A killed DVC or torchrun cannot stop what it started, so that stops itself when it is orphaned."""
 
-    def watch(parent: int) -> None:
-        while os.getppid() == parent:
+    is_rank = "TORCHELASTIC_RUN_ID" in os.environ
+    starters = psutil.Process().parents()[: 2 if is_rank and "DVC_STAGE" in os.environ else 1]
+
+    def watch() -> None:
+        while all(child.ppid() == parent.pid for child, parent in pairwise([psutil.Process(), *starters])):
             time.sleep(0.1)
-        if "TORCHELASTIC_RUN_ID" in os.environ:
+        if is_rank:
             os._exit(1)  # a rank may be in a collective, where no signal reaches it
         os.kill(os.getpid(), signal.SIGTERM)
 
-    threading.Thread(target=watch, args=[os.getppid()], daemon=True).start()
+    threading.Thread(target=watch, daemon=True).start()

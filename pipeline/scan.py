@@ -76,6 +76,7 @@ def scan_one(videos: Path, box_files: Sequence[Path], name: str) -> Video:
     found = [name] if name in tracks else [n for n in tracks if f"/{videos / n}".endswith(f"/{name}")]
     if len(found) != 1:
         hint = f"It could be {' or '.join(found[:3])}." if found else suggest(name, tracks)
+        hint = hint or "Give its box file with --boxes."
         raise UserError(f"{name} does not name one video of the box files. {hint}")
     video = tracks[found[0]].place(probe(videos / found[0]), problems, Counter())
     refuse_if_any(problems)

@@ -75,14 +75,16 @@ def test_a_run_that_dvc_was_killed_before_recording_is_used(work):
     assert settings_of_run(work)["pairs"]["gap"] == 1
 
 
-def test_training_stops_with_a_killed_dvc_and_continues(work):
-    edit(work, {"epochs": 12})
+@pytest.mark.parametrize("devices", [1, 2])
+def test_training_stops_with_a_killed_dvc_and_continues(work, devices):
+    edit(work, {"epochs": 10, "devices": devices})
     (work / "runs/pretrain/history.csv").unlink()
     process = start("dvc", "repro", "pretrain", cwd=work)
     wait_until(lambda: epochs_in(work / "runs/pretrain/history.csv") >= 1, process)
     os.kill(process.pid, signal.SIGTERM)
     process.communicate()  # returns when the stage, which shares its output, has gone too
     assert not (work / "runs/pretrain/run.json").exists()
+    edit(work, {"devices": 1})
     assert "Continuing after epoch" in shell("dvc", "repro", "pretrain", cwd=work)
 
 
