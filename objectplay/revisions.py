@@ -31,7 +31,7 @@ def version(stage: str) -> str:
 
 
 def sources(module: str) -> dict[str, str]:
-    """The code of a module and of every module of ours that it imports, however indirectly."""
+    """A digest of a module and of every module of ours that it imports, however indirectly."""
     found: dict[str, str] = {}
     waiting = [module]
     while waiting:
@@ -44,7 +44,7 @@ def sources(module: str) -> dict[str, str]:
 
 @cache
 def _parse(module: str) -> tuple[str, list[str]] | None:
-    """One of our modules without comments, docstrings or layout, and the names that it imports."""
+    """A digest of one of our modules without comments, docstrings or layout, and the names that it imports."""
     path = ROOT.joinpath(*module.split("."))
     path = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
     if not path.is_file():
@@ -58,4 +58,14 @@ def _parse(module: str) -> tuple[str, list[str]] | None:
             imported += [parent, *(f"{parent}.{alias.name}" for alias in node.names)]
         elif isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
             del node.body[0]
-    return ast.unparse(tree), imported
+    return digest(_plain(tree)), imported
+
+
+def _plain(node: object) -> object:
+    """A syntax tree as JSON values. Unlike `ast.dump` and `ast.unparse`, the same in every Python."""
+    if isinstance(node, ast.JoinedStr):  # some versions end a format with an empty string
+        return [_plain(part) for part in node.values if getattr(part, "value", None) != ""]
+    if isinstance(node, ast.AST):
+        fields = {name: _plain(value) for name, value in ast.iter_fields(node) if value not in (None, [])}
+        return [type(node).__name__, fields]
+    return list(map(_plain, node)) if isinstance(node, list) else repr(node)

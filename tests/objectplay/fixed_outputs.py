@@ -41,7 +41,7 @@ TRAIN |= {"weight_decay": 0.1, "temperature": 0.1, "false_negatives": "keep"}
 
 def of_the_pipeline(folder):
     rows = []
-    for number, options in enumerate([{}, {"vf": "scale=out_color_matrix=bt709", "colorspace": "bt709"}] * 2):
+    for number, options in enumerate([{}, {"vf": "scale=out_color_matrix=bt709", "colorspace": "bt709"}] * 6):
         make_clip(folder / f"videos/{number}.mp4", 40, number, qp=0, **options)
         small, large = (10 + number, 20.5, 12, 9), (-4, 6, 150, 70)
         rows += [(f"{number}.mp4", "toy", number, *row) for row in ((0, *small), (33, *large), (50, *large))]
@@ -70,7 +70,7 @@ def of_the_pipeline(folder):
     return {
         "scan": _digest(scanned),
         "boxes": _digest([samples.to_pylist(), note, read_json(folder / "counts.json")]),
-        "extract": [round(float(v), 1) for crop in crops[::3] for v in crop[9:19:3, 9:19:3].mean(1).ravel()],
+        "extract": [round(float(v), 1) for crop in crops[::13] for v in crop[9:19:3, 9:19:3].mean(1).ravel()],
         "shard": _digest(
             [
                 read_json(packed / "index.json") | {"samples_sha256": None},
