@@ -70,7 +70,7 @@ def of_the_pipeline(folder):
     return {
         "scan": _digest(scanned),
         "boxes": _digest([samples.to_pylist(), note, read_json(folder / "counts.json")]),
-        "extract": [round(float(v), 1) for crop in crops[::13] for v in crop[9:19:3, 9:19:3].mean(1).ravel()],
+        "extract": np.stack(crops[:8])[:, 1::5, 1::5].tobytes().hex(),
         "shard": _digest(
             [
                 read_json(packed / "index.json") | {"samples_sha256": None},

@@ -4,6 +4,7 @@ import json
 import shutil
 import sys
 
+import numpy as np
 import pytest
 
 from objectplay import revisions
@@ -33,8 +34,11 @@ def test_a_stages_output_is_that_of_its_revision(found, stage):
     elif stage == "pretrain":
         assert now[:4] == pytest.approx(then[:4], abs=0.003), REMEDY
         assert now[4:] == pytest.approx(then[4:], rel=0.02), REMEDY
+    elif stage == "extract":
+        pixels = np.array([list(bytes.fromhex(text)) for text in (now, then)])
+        assert np.abs(pixels[0] - pixels[1]).mean() < 0.5, REMEDY
     else:
-        assert now == (pytest.approx(then, abs=2) if stage == "extract" else then), REMEDY
+        assert now == then, REMEDY
 
 
 def versions(code):
