@@ -43,7 +43,7 @@ def of_the_pipeline(folder):
     rows = []
     for number, options in enumerate([{}, {"vf": "scale=out_color_matrix=bt709", "colorspace": "bt709"}] * 6):
         make_clip(folder / f"videos/{number}.mp4", 40, number, qp=0, **options)
-        small, large = (10 + number, 20.5, 12, 9), (-4, 6, 150, 70)
+        small, large = (34 + number, 58.5, 12, 9), (-4, 6, 150, 70)
         rows += [(f"{number}.mp4", "toy", number, *row) for row in ((0, *small), (33, *large), (50, *large))]
     for name in ("probes", "parts"):
         (folder / name).mkdir()
@@ -70,7 +70,7 @@ def of_the_pipeline(folder):
     return {
         "scan": _digest(scanned),
         "boxes": _digest([samples.to_pylist(), note, read_json(folder / "counts.json")]),
-        "extract": np.stack(crops[:8])[:, 1::5, 1::5].tobytes().hex(),
+        "extract": np.stack(crops[:8])[:, 1::3, 1::3].tobytes().hex(),
         "shard": _digest(
             [
                 read_json(packed / "index.json") | {"samples_sha256": None},

@@ -36,7 +36,7 @@ def test_a_stages_output_is_that_of_its_revision(found, stage):
         assert now[4:] == pytest.approx(then[4:], rel=0.02), REMEDY
     elif stage == "extract":
         pixels = np.array([list(bytes.fromhex(text)) for text in (now, then)])
-        assert np.abs(pixels[0] - pixels[1]).mean() < 0.5, REMEDY
+        assert np.abs(pixels[0] - pixels[1]).reshape(8, -1).mean(axis=1).max() < 1, REMEDY  # in each crop
     else:
         assert now == then, REMEDY
 
