@@ -51,7 +51,7 @@ def prepare(folder: Path, videos: list[Path]) -> None:
         found = probe(video)
         for frame in range(0, len(found.ticks()), 30):
             box = random.uniform([400, 100, 400, 300], [750, 400, 850, 680]) * found.height / 1080
-            rows.append([f"{number}.mp4", "toy", number, frame, *box.round()])
+            rows.append([f"{number}.mp4", "toy", 1, frame, *box.round()])
     write_csv(
         folder / "boxes.csv", ["video", "class", "object", "frame", "left", "top", "width", "height"], rows
     )

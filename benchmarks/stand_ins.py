@@ -31,7 +31,8 @@ def write_shards(out: Path, count: int, test_share: float = 0.1, jpegs: Sequence
     video, step = np.divmod(numbers, VIDEO_LENGTH)
     label, names = video % CLASSES, video.astype(str)
     rows = {
-        **dict.fromkeys(["key_stem", "object", "video"], names),
+        **dict.fromkeys(["object", "video"], names),
+        "key_stem": np.char.zfill(names, 12),
         **dict.fromkeys(["motion", "box_source"], [""] * len(step)),
         **dict.fromkeys(["box", "crop"], [[0, 0, 224, 224]] * len(step)),
         **{"step": step, "frame": step, "timestamp": step * 1.0, "rate": np.ones_like(step)},

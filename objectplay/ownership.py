@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from common.errors import refuse_if_any
+from training.shard_index import FIRST_MEMBER
 
 # What stands near the start of each kind of file, in every release.
 MARKS = {
@@ -18,7 +19,7 @@ MARKS = {
     "crops.bin": rb"^\xff\xd8",
     "index.json": rb'^\{\s*"format_version": \d+,\s*"rate": \d+,\s*"classes":',
     "README.md": rb"^---\n.*# Object crops at \d+ fps.*made with objectplay",
-    "*.tar": rb"^\w*[0-9a-f]{12}_\d{6}\.jpg\0",
+    "*.tar": FIRST_MEMBER,
     "run.json": rb'^\{\s*"format_version": \d+,\s*"architecture":.*"train_steps":',
     "history.csv": rb"^epoch,loss,accuracy,spread,views_per_second\b",
     "head.safetensors": rb'"__metadata__":\{"identity":""\}',

@@ -33,6 +33,11 @@ def upgrade() -> None:
         raise UserError(
             "Run `objectplay upgrade` at the root of a workspace, beside dvc.yaml and params.yaml."
         )
+    if all(map(preflight.is_outdated, (PIPELINE, LOCK))) and not any(SHARDS.glob("*fps/index.json")):
+        raise UserError(
+            f"{LOCK} records results that are not here, and they could not be kept. Run `dvc pull` or "
+            f"`dvc checkout` first. To build everything anew instead, delete {LOCK}."
+        )
     params = parameters.load()
     changed = _edit(parameters.FILE, lambda tree: make_watchable(tree, params.crops.rates))
     for name, (old, new) in LINES.items():

@@ -1,5 +1,6 @@
 """Finding each rate's folder of shards, and reading its index.json."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ from common.errors import UserError
 from common.files import digest, read_json
 
 FORMAT_VERSION = 1
+FIRST_MEMBER = rb"^\w*[0-9a-f]{12}_\d{6}\.jpg\0"
 
 
 def rate_folders(path: Path) -> dict[int, Path]:
@@ -29,8 +31,15 @@ def rate_folders(path: Path) -> dict[int, Path]:
 def _holds_shards(folder: Path) -> bool:
     """Whole or not. A folder with only a user's files is no rate, whatever its name."""
     index = folder / "index.json"
-    indexed = index.is_file() and b'"samples_sha256"' in index.read_bytes()
-    return indexed or ((folder / "samples.parquet").exists() and any(folder.glob("*-000000.tar")))
+    if index.is_file() and b'"samples_sha256"' in index.read_bytes():
+        return True
+    return any(map(starts_with_a_sample, folder.glob("*-000000.tar")))
+
+
+def starts_with_a_sample(tar: Path) -> bool:
+    """Whether the first member has a name such as objectplay gives."""
+    with tar.open("rb") as file:
+        return bool(re.match(FIRST_MEMBER, file.read(100)))
 
 
 def read_index(folder: Path) -> dict[str, Any]:

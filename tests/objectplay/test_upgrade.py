@@ -96,6 +96,12 @@ def test_an_upgrade_without_the_videos(old):
     assert "Using that run" in output and "stage extract" not in output
 
 
+def test_a_clone_is_told_to_fetch_its_results_first(old):
+    shutil.rmtree(old / "data/shards")
+    assert "dvc pull" in shell("objectplay", "upgrade", cwd=old, fails=True)
+    assert not shell("git", "diff", cwd=old)
+
+
 def test_a_checkout_whose_dvc_yaml_came_with_git_is_stopped_too(old):
     shutil.copy(ROOT / "dvc.yaml", old)
     edit(old, {"crops.rates": [1, 3]})

@@ -204,3 +204,6 @@ def test_metrics_say_which_classes_were_scored_and_how_sure_top1_is(own_source, 
 def test_a_stray_file_in_a_dropped_rates_folder_is_ignored(own_source):
     (build(own_source) / "1fps/notes.txt").write_text("mine")
     assert list(rate_folders(build(own_source, S=["crops.rates=[3]"]))) == [3]
+    shutil.copy(own_source / "shards/3fps/test-000000.tar", own_source / "shards/1fps")
+    with pytest.raises(UserError, match="did not finish"):  # whereas a shard of ours is not stray
+        Shards(own_source / "shards", 1)
