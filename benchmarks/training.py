@@ -52,7 +52,7 @@ def main() -> None:
     parser.add_argument("--compile", action="store_true", help="at every size; on a GPU 224 px always is")
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", "This DataLoader will create")
-    rows = []
+    print(f"{device.name}, {device.precision}. Views a second, and ours as a multiple of each.\n")
     for size in arguments.sizes:
         steps = 48 if device.is_gpu else 2 if size > 128 else 8
         compiled = arguments.compile or (device.is_gpu and size >= 224)  # as the paper's runs are
@@ -61,9 +61,8 @@ def main() -> None:
         others = (
             f"{statistics.median(theirs):,.0f} ({ratio(ours, theirs):.2f}×)" for theirs in speeds.values()
         )
-        rows.append([f"{size} px{', compiled' * compiled}", f"{statistics.median(ours):,.0f}", *others])
-    print(f"{device.name}, {device.precision}. Views a second, and ours as a multiple of each.\n")
-    print_table(["Size", "objectplay", *speeds], rows)
+        row = [f"{size} px{', compiled' * compiled}", f"{statistics.median(ours):,.0f}", *others]
+        print_table(["Size", "objectplay", *speeds], [row])  # now, as the next size takes minutes
 
 
 if __name__ == "__main__":

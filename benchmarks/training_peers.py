@@ -1,6 +1,7 @@
 """The other ways to train: the bare model, lightly, and the authors' recipe. Each gives an epoch to time."""
 
 import io
+import multiprocessing
 import os
 from collections.abc import Callable, Iterable
 
@@ -53,8 +54,10 @@ class Views(torch.utils.data.Dataset):
 
 def _loader(plan: Plan, workers: int, **options) -> Iterable[torch.Tensor]:
     views = Views(plan.samples, plan.settings.image_size, plan.batches(0).reshape(-1, 2).tolist())
-    # Forked workers would each hold on to a copy of the other contenders' memory.
-    options |= {"num_workers": workers, "persistent_workers": True, "multiprocessing_context": "spawn"}
+    # Forked workers would each hold on to a copy of the other contenders' memory, and spawned ones would
+    # import torch one after the other.
+    multiprocessing.set_forkserver_preload([__name__])
+    options |= {"num_workers": workers, "persistent_workers": True, "multiprocessing_context": "forkserver"}
     return torch.utils.data.DataLoader(views, plan.batch_size, **options)
 
 

@@ -44,7 +44,7 @@ def sources(module: str) -> dict[str, str]:
 
 @cache
 def _parse(module: str) -> tuple[str, list[str]] | None:
-    """A digest of one of our modules without comments, docstrings or layout, and the names that it imports."""
+    """A digest of one of our modules without comments, docstrings or layout, and what it imports."""
     path = ROOT.joinpath(*module.split("."))
     path = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
     if not path.is_file():

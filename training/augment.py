@@ -18,7 +18,7 @@ JITTER, HUE_JITTER, JITTER_CHANCE, GRAY_CHANCE = 0.8, 0.2, 0.8, 0.2
 PADDING = 25 / 224
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 BRIGHTNESS, CONTRAST, SATURATION, HUE = range(4)
-_CPU_CHUNK_PIXELS = 200_000  # so that the many passes over a chunk stay in the cache
+_CPU_CHUNK_PIXELS = 400_000  # so that the many passes over a chunk stay in the cache
 
 Planes = Sequence[Tensor]  # red, green and blue, each views × size × size, from 0 to 1
 
