@@ -32,7 +32,7 @@ profiles:
     epochs: 100
 
 crops:
-  # Samples a second. Each rate gets its own shards. Toybox allows 1, 2, 3 and 6.
+  # Samples a second, as a list. Each rate gets its own shards. Toybox allows 1, 2, 3 and 6.
   rates: [1, 3]
   # The side of the stored crops, in pixels.
   size: 224
