@@ -7,6 +7,7 @@ start from a later stage, or when params.yaml is edited at the wrong moment.
 from pathlib import Path
 from typing import Any
 
+from common.console import say
 from common.errors import UserError
 from common.files import fingerprint, read_json, write_json
 from objectplay import stamps
@@ -61,6 +62,12 @@ def refuse_other_shards(params: Params, rate: int | None = None) -> None:
             f"{SHARDS} was built with {key} {changed[key]}, and now it is {wanted[key]}. Undo that change, "
             "or build the shards again with `dvc repro` where the videos are."
         )
+
+
+def go_on_without_videos(params: Params) -> None:
+    """Accept the shards as they are, and say so, if params.yaml built them."""
+    refuse_other_shards(params)
+    say(f"The videos are not in {params.data.videos}. Going on with the shards that were built from them.")
 
 
 def refuse_other_run(params: Params, run: Path) -> None:

@@ -99,10 +99,9 @@ def _go_on_without_videos(params: Params, missing: NoVideos) -> None:
                 "To train without the videos, run `dvc pull` and then `dvc repro`. With only the shards "
                 "pulled, run `dvc repro --downstream pretrain`."
             )
-        provenance.refuse_other_shards(params)
+        provenance.go_on_without_videos(params)
     except UserError as error:
         raise NoVideos(f"{missing}\n{error} The shards are untouched.") from None
-    say(f"The videos are not in {params.data.videos}. Going on with the shards that were built from them.")
 
 
 def _pretrain(params: Params, run: Path, check: jobs.Check) -> None:

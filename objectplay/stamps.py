@@ -12,7 +12,7 @@ from common.files import write_text
 from objectplay import revisions
 from objectplay.declared import BUILD, STAMPS, watched_values
 from objectplay.outputs import Output
-from objectplay.params import Params
+from objectplay.params import PROFILE_KEYS, Params
 
 PIPELINE_STAGES, TRAINING_STAGES = ("boxes", "extract", "shard"), ("pretrain", "evaluate", "transfer")
 
@@ -31,7 +31,7 @@ def stamp_stage(stage: str, params: Params) -> None:
 
 def stamp_profile(params: Params) -> None:
     """The settings of pretrain that DVC cannot put into a command."""
-    write("profile", params.data.model_dump(include={"image_size", "epochs"}))
+    write("profile", params.data.model_dump(include=set(PROFILE_KEYS)))
 
 
 def stamp_dataset(params: Params, name: str) -> None:

@@ -72,8 +72,7 @@ def run_study(plan: StudyPlan, tables: Sequence[str] | None, jobs: int | None) -
 def _prepare_shards(plan: StudyPlan) -> None:
     videos = plan.params.data.videos
     if SHARDS.exists() and not (videos.exists() and any(videos.iterdir())) and not is_demo(plan.params):
-        provenance.refuse_other_shards(plan.params)
-        say(f"The videos are not in {videos}. Going on with the shards that were built from them.")
+        provenance.go_on_without_videos(plan.params)
     elif dvc("repro", "shard").wait():
         raise UserError("The shards could not be built.")
     stamps.stamp_training(plan.params)

@@ -16,7 +16,7 @@ from common.files import digest
 from common.settings import NAME_PATTERN, ONE_OR_MANY, Name, Seed, Settings, checked, parse_yaml
 from objectplay.declared import PIPELINE
 from objectplay.ownership import refuse_to_replace
-from objectplay.params import FILE, TEMPLATE, Params, apply, parse_overrides, read_tree, resolve
+from objectplay.params import FILE, PROFILE_KEYS, TEMPLATE, Params, apply, parse_overrides, read_tree, resolve
 from training.settings import Pretraining
 
 STUDIES = Path("studies")
@@ -157,7 +157,7 @@ def _shard_settings(params: Params) -> object:
         params.profile,
         params.crops,
         params.split,
-        params.data.model_dump(exclude={"epochs", "image_size"}),
+        params.data.model_dump(exclude=set(PROFILE_KEYS)),
     )
 
 

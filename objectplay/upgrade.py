@@ -79,17 +79,17 @@ def _upgrade_stages(pipeline: CommentedMap) -> None:
         if name not in stages:
             continue
         stage, new = stages[name].get("do", stages[name]), definition(name)
-        plain = f"objectplay stage {name}"
+        settings = "".join(new["cmd"].partition(" #")[1:])  # the comment that the command ends with
         if name == "shard":
-            stage["cmd"] = _replaced(stage["cmd"], plain, new["cmd"])
+            stage["cmd"] = _replaced(stage["cmd"], "objectplay stage shard", new["cmd"])
             for entry in stage["outs"]:
                 if isinstance(entry, CommentedMap) and str(SHARDS) in entry:
                     entry.insert(0, next(iter(new["outs"][0])), entry.pop(str(SHARDS)))
             stages[name] = CommentedMap(foreach="${crops.rates}", do=stage)
         elif isinstance(stage["cmd"], list):
-            stage["cmd"][-1] += new["cmd"][new["cmd"].index(" #") :]
+            stage["cmd"][-1] += settings
         else:
-            stage["cmd"] = stage["cmd"].rstrip() + new["cmd"][new["cmd"].index(" #") :]
+            stage["cmd"] = stage["cmd"].rstrip() + settings
         if name == "pretrain" and str(SHARDS) in stage["deps"]:
             stage["deps"][stage["deps"].index(str(SHARDS))] = new["deps"][0]
         for field in (field for field in ("deps", "params", "outs") if field in new):

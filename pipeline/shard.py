@@ -31,13 +31,14 @@ def shard(boxes: Path, crops: Path, out: Path, rates: Sequence[int]) -> None:
     table, about = tables.load(boxes)
     places, encoding = tables.load(crops / "crops.parquet")
     table = table.append_column("offset", places["offset"]).append_column("size", places["size"])
-    table = table.filter(np.isin(table["rate"].to_numpy(), rates))
-    with (crops / "crops.bin").open("rb") as jpegs, progress("shard", len(table)) as advance:
+    of_row = table["rate"].to_numpy()
+    total = int(np.isin(of_row, rates).sum())
+    with (crops / "crops.bin").open("rb") as jpegs, progress("shard", total) as advance:
         for rate in rates:
             folder = out / f"{rate}fps"
             folder.mkdir(parents=True)
             shards, samples = [], []
-            for name, split, videos in _deal(table.filter(table["rate"].to_numpy() == rate)):
+            for name, split, videos in _deal(table.filter(of_row == rate)):
                 samples.append(_write_tar(folder / name, videos, jpegs))
                 count = len(samples[-1])
                 shards.append(
