@@ -37,11 +37,22 @@ def restart_under_torchrun(params: Params, shards: Path) -> NoReturn:
     os.execv(sys.executable, [*torchrun, *on_loopback, *command])
 
 
+def _starters() -> list[psutil.Process]:
+    """This process's parent. Under DVC, all its ancestors up to DVC, as a shell may stand in between."""
+    found = []
+    for ancestor in psutil.Process().parents():
+        found.append(ancestor)
+        try:
+            if "DVC_STAGE" not in ancestor.environ():
+                break
+        except psutil.Error:
+            break
+    return found
+
+
 def end_with_parent() -> None:
     """A killed DVC or torchrun cannot stop what it started, so that stops itself when it is orphaned."""
-
-    is_rank = "TORCHELASTIC_RUN_ID" in os.environ
-    starters = psutil.Process().parents()[: 2 if is_rank and "DVC_STAGE" in os.environ else 1]
+    is_rank, starters = "TORCHELASTIC_RUN_ID" in os.environ, _starters()
 
     def watch() -> None:
         while all(child.ppid() == parent.pid for child, parent in pairwise([psutil.Process(), *starters])):

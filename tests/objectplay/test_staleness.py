@@ -75,8 +75,10 @@ def test_a_run_that_dvc_was_killed_before_recording_is_used(work):
     assert settings_of_run(work)["pairs"]["gap"] == 1
 
 
-@pytest.mark.parametrize("devices", [1, 2])
-def test_training_stops_with_a_killed_dvc_and_continues(work, devices):
+@pytest.mark.parametrize(("devices", "shell_name"), [(1, "sh"), (2, "sh"), (1, "bash")])
+def test_training_stops_with_a_killed_dvc_and_continues(work, devices, shell_name, monkeypatch):
+    """DVC starts a stage through $SHELL. bash gives way to the stage, and dash stays as its parent."""
+    monkeypatch.setitem(support.ENVIRONMENT, "SHELL", shutil.which(shell_name))
     edit(work, {"epochs": 10, "devices": devices})
     (work / "runs/pretrain/history.csv").unlink()
     process = start("dvc", "repro", "pretrain", cwd=work)
