@@ -1,8 +1,9 @@
 # The files in stamps/, which scan writes, hold what DVC cannot watch itself: the version of a stage's code,
-# or the digest of a large data set. The settings after a command's # tie its result to the values it began with.
+# or the digest of a large data set. The settings after a command's # tie its result to their first values.
+# data/digests/ has a digest of each rate's samples, under both ways to type the rate.
 stages:
   scan:
-    desc: Check the parameters, find and probe the videos, read the box files.
+    desc: Check the parameters, find and inspect the videos, read the box files.
     cmd: objectplay stage scan
     always_changed: true
     outs:
@@ -37,7 +38,7 @@ stages:
       - crops.size
       - crops.quality
     outs:
-      - data/build/crops.bin
+      - data/build/crops
       - data/build/crops.parquet
 
   shard:
@@ -47,7 +48,7 @@ stages:
       cmd: objectplay stage shard --rate ${item}
       deps:
         - data/build/boxes.parquet
-        - data/build/crops.bin
+        - data/build/crops
         - data/build/crops.parquet
         - stamps/shard
       params:
@@ -55,17 +56,16 @@ stages:
       outs:
         - data/shards/${item}fps:
             persist: true
-        # What pretrain depends on, under both ways to type the rate.
         - data/digests/${item}
         - data/digests/${item}.0
 
   pretrain:
-    desc: Train SimCLR, or the supervised baseline.
-    cmd: "objectplay stage pretrain # ${pairs} ${train} ${validate}"
+    desc: Train an encoder.
+    cmd: 'objectplay stage pretrain # ${pairs} ${train} ${validate}'
     deps:
       - data/digests/${pairs.fps}
-      - stamps/pretrain
       - stamps/profile
+      - stamps/pretrain
     params:
       - profile
       - profiles.${profile}.image_size
@@ -76,13 +76,13 @@ stages:
     outs:
       - runs/pretrain/encoder.pt
       - runs/pretrain/head.safetensors
-      - runs/pretrain/run.json
       - runs/pretrain/history.csv
       - runs/pretrain/pairs.png
+      - runs/pretrain/run.json
 
   evaluate:
     desc: Score the frozen encoder on unseen objects, by linear probe and kNN.
-    cmd: "objectplay stage evaluate # ${evaluate}"
+    cmd: 'objectplay stage evaluate # ${evaluate} ${validate}'
     deps:
       - data/shards
       - runs/pretrain/encoder.pt
@@ -92,7 +92,6 @@ stages:
     params:
       - evaluate
       - validate
-      # It checks that these made the shards and the encoder.
       - crops
       - split
       - profiles.${profile}.image_size
@@ -111,12 +110,12 @@ stages:
     foreach: ${transfer.datasets}
     do:
       desc: Score the frozen encoder on another data set.
-      cmd: "objectplay stage transfer --dataset ${key} # ${transfer.head} ${transfer.seed}"
+      cmd: 'objectplay stage transfer --dataset ${key} # ${transfer.head} ${transfer.seed}'
       deps:
         - runs/pretrain/encoder.pt
         - runs/pretrain/run.json
-        - stamps/transfer
         - stamps/dataset-${key}
+        - stamps/transfer
       params:
         - transfer.head
         - transfer.seed

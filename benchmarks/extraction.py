@@ -13,12 +13,12 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from benchmarks import extraction_peers as peers
-from benchmarks.measure import DATA, cost_of, print_table, ratio, take_turns
-from common.files import write_csv
+from benchmarks.measure import DATA, cost_of, interleave, print_table, ratio
 from objectplay.cli import app
-from pipeline.crop import to_jpeg
-from pipeline.decode import decode_sparsely
-from pipeline.probe import probe
+from objectplay.core.files import write_csv
+from objectplay.pipeline.media.crop import to_jpeg
+from objectplay.pipeline.media.decode import decode_sparsely
+from objectplay.pipeline.media.inspect import inspect_video
 
 CLIPS = [DATA / "clips" / name for name in ("cups.mp4", "blocks.mp4", "coffee.mp4")]
 IBBP = "bframes=2:b-adapt=0:b-pyramid=none"
@@ -48,7 +48,7 @@ def prepare(folder: Path, videos: list[Path]) -> None:
     random, rows = np.random.default_rng(0), []
     for number, video in enumerate(videos):
         (folder / f"videos/{number}.mp4").symlink_to(video)
-        found = probe(video)
+        found = inspect_video(video)
         for frame in range(0, len(found.ticks()), 30):
             box = random.uniform([400, 100, 400, 300], [750, 400, 850, 680]) * found.height / 1080
             rows.append([f"{number}.mp4", "toy", 1, frame, *box.round()])
@@ -71,7 +71,7 @@ def compare(folder: Path, rounds: int) -> dict[str, list[float]]:
         for row in pq.read_table(folder / f"shards/{rate}fps/samples.parquet").to_pylist():
             video = folder / "videos" / row["video"]
             by_frame[video][row["frame"]] = by_step[video][rate][row["step"]] = row["crop"]
-    probes = {video: probe(video) for video in by_frame}
+    probes = {video: inspect_video(video) for video in by_frame}
 
     def with_peer(decode) -> None:
         with (folder / "peer.bin").open("wb") as out:
@@ -88,7 +88,7 @@ def compare(folder: Path, rounds: int) -> dict[str, list[float]]:
     }
     for decode in PEERS.values():  # so that no import is timed
         next(decode(folder / "videos/0.mp4", [0]))
-    return take_turns({name: lambda job=job: cost_of(job).cpu_seconds for name, job in work.items()}, rounds)
+    return interleave({name: lambda job=job: cost_of(job).cpu_seconds for name, job in work.items()}, rounds)
 
 
 def main() -> None:
@@ -112,7 +112,7 @@ def main() -> None:
 
     prepare(folder, sets["IBBP, GOP 15"] * 2)
     by_workers = {str(n): lambda n=n: cost_of(partial(build, folder, n)).seconds for n in (1, 2)}
-    print(f"Two workers are {ratio(*take_turns(by_workers, arguments.rounds).values()):.2f}× as fast as one.")
+    print(f"Two workers are {ratio(*interleave(by_workers, arguments.rounds).values()):.2f}× as fast as one.")
 
 
 if __name__ == "__main__":

@@ -11,9 +11,9 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.measure import cost_of, cost_of_command, print_table
-from common.files import write_csv
-from training.pairing import find_partners
-from training.settings import Pairs
+from objectplay.core.files import write_csv
+from objectplay.training.data.pairing import find_partners
+from objectplay.training.settings import Pairs
 
 HEADER = ["video", "class", "object", "frame", "left", "top", "width", "height"]
 

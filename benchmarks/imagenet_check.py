@@ -14,12 +14,12 @@ from sklearn.preprocessing import StandardScaler
 from torchvision.models import resnet18
 
 from benchmarks.measure import print_table
-from common.files import read_json, write_json
-from training import augment
-from training.datasets import open_dataset
-from training.encoder import Encoder
-from training.scoring_settings import Transfer
-from training.transfer import ImageReader, transfer
+from objectplay.core.files import read_json, write_json
+from objectplay.training.data import augment
+from objectplay.training.evaluation.datasets.layouts import open_dataset
+from objectplay.training.evaluation.encoder import Encoder
+from objectplay.training.evaluation.settings import Transfer
+from objectplay.training.evaluation.transfer import ImageReader, transfer
 
 SIZE = 128
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from common import markdown
+from objectplay.core import markdown
 
 DATA = Path(os.environ.get("OBJECTPLAY_DATA", Path(__file__).parents[2] / "shared/data")).absolute()
 os.environ["PATH"] = f"{sysconfig.get_path('scripts')}{os.pathsep}{os.environ['PATH']}"
@@ -43,7 +43,7 @@ def cost_of_command(*command: object, cwd: Path | None = None) -> Cost:
     return Cost(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
-def take_turns(contenders: dict[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
+def interleave(contenders: dict[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
     """Each contender's figure in each round. They alternate, as a machine's speed drifts."""
     figures: dict[str, list[float]] = {name: [] for name in contenders}
     for number in range(rounds):

@@ -17,8 +17,8 @@ import imageio_ffmpeg
 import numpy as np
 
 from benchmarks.measure import DATA, cost_of, cost_of_command, print_table
-from common.files import read_json
-from pipeline import toybox
+from objectplay.core.files import read_json
+from objectplay.pipeline.sources import toybox
 
 BOXES = [DATA / "toybox/toybox_rot_frames_fixed.csv", DATA / "toybox/toybox_fps1_1080p_hodge_bbox.csv"]
 
@@ -57,24 +57,28 @@ def make_videos(folder: Path) -> None:
 def train(shards: Path, started: float) -> None:
     """In a process of its own: the first step, then an epoch's images, then more steps with them kept."""
     from objectplay.params import load
-    from training import hardware
-    from training.plan import Plan
-    from training.ranks import Ranks
-    from training.trainer import Trainer
+    from objectplay.training import hardware
+    from objectplay.training.data.batches import Batches
+    from objectplay.training.data.shards import Shards
+    from objectplay.training.engine.ranks import Ranks
+    from objectplay.training.engine.trainer import Trainer
 
-    plan = Plan(shards, load(["profile=toybox", "pairs.fps=3", "pairs.gap=0.67"]).pretraining)
-    trainer = Trainer(plan, hardware.choose(), Ranks())
+    settings = load(["profile=toybox", "pairs.fps=3", "pairs.gap=0.67"]).pretraining
+    batches = Batches(Shards(shards, 3), settings)
+    trainer = Trainer(batches, settings, hardware.choose_hardware(), Ranks())
 
     def steps(count: int) -> None:
         with suppress(StopIteration):
             trainer.epoch(0, iter(range(count - 1)).__next__)
 
     steps(1)
-    print(f"First step of {len(plan.samples):,} images at 224 px: done after {time.time() - started:.1f} s")
-    print(f"An epoch's pairs: {1000 * cost_of(lambda: plan.batches(1)).seconds:.0f} ms")
-    batches = plan.batches(0).reshape(plan.steps_per_epoch, -1)
-    seconds = cost_of(lambda: sum(map(len, trainer.images.batches(batches)))).seconds
-    print(f"An epoch's images, without the model: {batches.size / seconds:,.0f} a second")
+    print(
+        f"First step of {len(batches.samples):,} images at 224 px: done after {time.time() - started:.1f} s"
+    )
+    print(f"An epoch's pairs: {1000 * cost_of(lambda: batches.of_epoch(1)).seconds:.0f} ms")
+    places = batches.of_epoch(0).reshape(batches.per_epoch, -1)
+    seconds = cost_of(lambda: sum(map(len, trainer.images.batches(places)))).seconds
+    print(f"An epoch's images, without the model: {places.size / seconds:,.0f} a second")
     steps(3)
     print(f"Peak host memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f} GB")
 

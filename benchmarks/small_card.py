@@ -9,34 +9,34 @@ import statistics
 import torch
 
 from benchmarks import training_peers as peers
-from benchmarks.measure import cost_of, print_table, ratio, take_turns
-from benchmarks.training import BATCH, plan_of
-from training import hardware
-from training.ranks import Ranks
-from training.trainer import Trainer
+from benchmarks.measure import cost_of, interleave, print_table, ratio
+from benchmarks.training import BATCH, job_of
+from objectplay.training import hardware
+from objectplay.training.engine.ranks import Ranks
+from objectplay.training.engine.trainer import Trainer
 
 CARD_BYTES, SIZE, STEPS = 8 << 30, 224, 390
 
 
 def main() -> None:
-    device, plan = hardware.choose(), plan_of(SIZE, STEPS)
+    device, job = hardware.choose_hardware(), job_of(SIZE, STEPS)
     ballast = torch.empty(max(0, torch.cuda.mem_get_info()[1] - CARD_BYTES), dtype=torch.uint8, device="cuda")
-    trainer = Trainer(plan, device, Ranks())
+    trainer = Trainer(*job, device, Ranks())
     trainer.compile()
     trainer.epoch(0, lambda: None)
     free, host_mb = torch.cuda.mem_get_info()[0], resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     del ballast  # the bare model needs room of its own
     torch.cuda.empty_cache()
-    bare = peers.bare_model(plan, device, compiled=True)
+    bare = peers.bare_model(*job, device, compiled=True)
     bare()
     epochs = {"ours": lambda: trainer.epoch(1, lambda: None), "bare": bare}
     speeds = {name: lambda e=epoch: 2 * BATCH * STEPS / cost_of(e).seconds for name, epoch in epochs.items()}
-    ours, theirs = take_turns(speeds, 2).values()
+    ours, theirs = interleave(speeds, 2).values()
     print_table(
         ["Images", "Kept on the card", "Card's free MB", "Host's peak MB", "objectplay", "bare model"],
         [
             [
-                f"{len(plan.samples):,}",
+                f"{len(job[0].samples):,}",
                 f"{trainer.images.capacity:,}",
                 f"{free >> 20:,}",
                 f"{host_mb:,.0f}",

@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 import pyarrow as pa
 
-from pipeline import tables
-from pipeline.shard import shard
+from objectplay.pipeline.stages import crop_files, tables
+from objectplay.pipeline.stages.shard import shard
 
 CLASSES, PICTURES, VIDEO_LENGTH = 4, 64, 16
 
@@ -19,6 +19,16 @@ def _ring(number: int, random: np.random.Generator) -> bytes:
     image = cv2.resize(blotches, (224, 224), interpolation=cv2.INTER_CUBIC)
     cv2.circle(image, (112, 112), 25 * (1 + number % CLASSES), (255, 255, 255), 16)
     return cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 90])[1].tobytes()
+
+
+def write_crops(
+    folder: Path, content: bytes, offsets: Sequence[int], sizes: Sequence[int], side: int
+) -> None:
+    """What extract would have written, with all the JPEGs in one file."""
+    (folder / crop_files.FOLDER).mkdir(exist_ok=True)
+    (folder / crop_files.FOLDER / "all.bin").write_bytes(content)
+    places = pa.table({"file": ["all.bin"] * len(sizes), "offset": offsets, "size": sizes})
+    tables.save(folder / crop_files.TABLE, places, {"size": side})
 
 
 def write_shards(out: Path, count: int, test_share: float = 0.1, jpegs: Sequence[bytes] = ()) -> Path:
@@ -47,8 +57,6 @@ def write_shards(out: Path, count: int, test_share: float = 0.1, jpegs: Sequence
         folder = Path(scratch)
         note = {"classes": list(map(str, range(CLASSES))), "source": "", "credit": "", "settings": {}}
         tables.save(folder / "boxes.parquet", pa.table(rows), note)
-        (folder / "crops.bin").write_bytes(b"".join(jpegs))
-        places = pa.table({"offset": (sizes.cumsum() - sizes)[picture], "size": sizes[picture]})
-        tables.save(folder / "crops.parquet", places, {"size": 224})
+        write_crops(folder, b"".join(jpegs), (sizes.cumsum() - sizes)[picture], sizes[picture], 224)
         shard(folder / "boxes.parquet", folder, out, [1])
     return out

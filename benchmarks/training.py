@@ -7,45 +7,48 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import training_peers as peers
-from benchmarks.measure import cost_of, print_table, ratio, take_turns
+from benchmarks.measure import cost_of, interleave, print_table, ratio
 from benchmarks.stand_ins import write_shards
 from objectplay.params import load
-from training import hardware
-from training.plan import Plan
-from training.ranks import Ranks
-from training.trainer import Trainer
+from objectplay.training import hardware
+from objectplay.training.data.batches import Batches
+from objectplay.training.data.shards import Shards
+from objectplay.training.engine.ranks import Ranks
+from objectplay.training.engine.trainer import Trainer
+from objectplay.training.settings import Pretraining
 
 BATCH = 128
 
 
-def plan_of(size: int, steps: int) -> Plan:
+def job_of(size: int, steps: int) -> tuple[Batches, Pretraining]:
     changes = ["profile=toybox", f"profiles.toybox.image_size={size}", f"train.batch_size={BATCH}"]
     changes += ["pairs={positive: transform, fps: 1, gap: any, mode: range}", "train.method=simclr"]
+    settings = load(changes).pretraining
     with TemporaryDirectory() as folder:
-        return Plan(write_shards(Path(folder), steps * BATCH), load(changes).pretraining)
+        return Batches(Shards(write_shards(Path(folder), steps * BATCH), 1), settings), settings
 
 
 def compare(
     device: hardware.Hardware, size: int, steps: int, rounds: int, compiled: bool
 ) -> dict[str, list[float]]:
-    plan = plan_of(size, steps)
-    trainer = Trainer(plan, device, Ranks())
+    job = job_of(size, steps)
+    trainer = Trainer(*job, device, Ranks())
     if compiled:
         trainer.compile()
     epochs = {
         "objectplay": lambda: trainer.epoch(0, lambda: None),
-        "bare model": peers.bare_model(plan, device, compiled=compiled),
-        "lightly": peers.lightly(plan, device, compiled=compiled),
-        "authors": peers.authors(plan, device),
+        "bare model": peers.bare_model(*job, device, compiled=compiled),
+        "lightly": peers.lightly(*job, device, compiled=compiled),
+        "authors": peers.authors(*job, device),
     }
     views = 2 * BATCH * steps
     speeds = {name: lambda epoch=epoch: views / cost_of(epoch).seconds for name, epoch in epochs.items()}
-    take_turns(speeds, 1)  # to warm up
-    return take_turns(speeds, rounds)
+    interleave(speeds, 1)  # to warm up
+    return interleave(speeds, rounds)
 
 
 def main() -> None:
-    device = hardware.choose()
+    device = hardware.choose_hardware()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", type=int, nargs="+", default=[224, 64])
     parser.add_argument("--rounds", type=int, default=2 if device.is_gpu else 3)

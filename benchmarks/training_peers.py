@@ -11,15 +11,16 @@ from torch import nn
 from torchvision import transforms
 from torchvision.models import resnet18
 
-from common.parallel import cores
-from training import augment
-from training.acceleration import Replayed
-from training.hardware import Hardware
-from training.images import shard_reader
-from training.loss import nt_xent
-from training.model import make_network
-from training.plan import Plan
-from training.shards import Samples
+from objectplay.core.parallel import cores
+from objectplay.training.data import augment
+from objectplay.training.data.batches import Batches
+from objectplay.training.data.images import shard_reader
+from objectplay.training.data.shards import Samples
+from objectplay.training.engine.acceleration import CudaGraph
+from objectplay.training.hardware import Hardware
+from objectplay.training.methods import make_method
+from objectplay.training.methods.simclr import nt_xent
+from objectplay.training.settings import Pretraining
 
 
 def pil_augmentation(size: int) -> transforms.Compose:
@@ -52,13 +53,13 @@ class Views(torch.utils.data.Dataset):
         return torch.stack([self.transform(Image.open(io.BytesIO(self.jpegs[n]))) for n in self.groups[item]])
 
 
-def _loader(plan: Plan, workers: int, **options) -> Iterable[torch.Tensor]:
-    views = Views(plan.samples, plan.settings.image_size, plan.batches(0).reshape(-1, 2).tolist())
+def _loader(batches: Batches, settings: Pretraining, workers: int, **options) -> Iterable[torch.Tensor]:
+    views = Views(batches.samples, settings.image_size, batches.of_epoch(0).reshape(-1, 2).tolist())
     # Forked workers would each hold on to a copy of the other contenders' memory, and spawned ones would
     # import torch one after the other.
     multiprocessing.set_forkserver_preload([__name__])
     options |= {"num_workers": workers, "persistent_workers": True, "multiprocessing_context": "forkserver"}
-    return torch.utils.data.DataLoader(views, plan.batch_size, **options)
+    return torch.utils.data.DataLoader(views, batches.size, **options)
 
 
 def _epoch(
@@ -87,7 +88,7 @@ def _epoch(
         scaler.update()
         last_loss.copy_(loss.detach())
 
-    run = Replayed(step) if replayed else step
+    run = CudaGraph(step) if replayed else step
 
     def epoch() -> float:
         for pairs in batches:
@@ -101,21 +102,21 @@ def _our_loss(outputs: torch.Tensor) -> torch.Tensor:
     return nt_xent(outputs, 0.1)[0]
 
 
-def bare_model(plan: Plan, device: Hardware, *, compiled: bool) -> Callable:
-    size, network = plan.settings.image_size, make_network("simclr", 1)
-    views = torch.randn(2 * plan.batch_size, 3, size, size)
+def bare_model(batches: Batches, settings: Pretraining, device: Hardware, *, compiled: bool) -> Callable:
+    size, network = settings.image_size, make_method(settings.train, 1)
+    views = torch.randn(2 * batches.size, 3, size, size)
     views = views.to(device.device, device.precision, memory_format=torch.channels_last)
     if compiled:
         network.compile(dynamic=False)
-    batches = [views.unflatten(0, (-1, 2))] * plan.steps_per_epoch
-    return _epoch(network, _our_loss, batches, device, tuned=True, replayed=device.is_cuda)
+    constant = [views.unflatten(0, (-1, 2))] * batches.per_epoch
+    return _epoch(network, _our_loss, constant, device, tuned=True, replayed=device.is_cuda)
 
 
 def _backbone() -> nn.Module:
     return nn.Sequential(*list(resnet18().children())[:-1], nn.Flatten())
 
 
-def lightly(plan: Plan, device: Hardware, *, compiled: bool) -> Callable:
+def lightly(batches: Batches, settings: Pretraining, device: Hardware, *, compiled: bool) -> Callable:
     os.environ["LIGHTLY_DID_VERSION_CHECK"] = "True"  # or importing it asks a server
     from lightly.loss import NTXentLoss
     from lightly.models.modules import SimCLRProjectionHead
@@ -123,11 +124,11 @@ def lightly(plan: Plan, device: Hardware, *, compiled: bool) -> Callable:
     network = nn.Sequential(_backbone(), SimCLRProjectionHead(512, 512, 128, batch_norm=False))
     if compiled:
         network.compile(dynamic=False)
-    loader, loss = _loader(plan, cores(), pin_memory=device.is_gpu), NTXentLoss(0.1)
+    loader, loss = _loader(batches, settings, cores(), pin_memory=device.is_gpu), NTXentLoss(0.1)
     return _epoch(network, lambda outputs: loss(outputs[0::2], outputs[1::2]), loader, device, tuned=True)
 
 
-def authors(plan: Plan, device: Hardware) -> Callable:
-    network = nn.Sequential(_backbone(), make_network("simclr", 1).head)
-    loader, fp32 = _loader(plan, 4), Hardware(device.device, torch.float32)
+def authors(batches: Batches, settings: Pretraining, device: Hardware) -> Callable:
+    network = nn.Sequential(_backbone(), make_method(settings.train, 1).head)
+    loader, fp32 = _loader(batches, settings, 4), Hardware(device.device, torch.float32)
     return _epoch(network, _our_loss, loader, fp32, tuned=False)

@@ -1,1 +1,1 @@
-"""The front door: the command line, params.yaml, workspaces and studies."""
+"""From videos of objects to WebDataset shards, an encoder and its evaluation."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from common.errors import UserError
+from objectplay.core.errors import UserError
 
 if TYPE_CHECKING:
     from objectplay.params import Params
@@ -25,7 +25,9 @@ app = Typer(
 Overrides = Annotated[
     list[str] | None, Option("-S", "--set-param", metavar="KEY=VALUE", help="Override a key of params.yaml.")
 ]
-Shards = Annotated[Path, Argument(metavar="SHARDS", help="The folder that holds 1fps/, 3fps/ and so on.")]
+ShardsFolder = Annotated[
+    Path, Argument(metavar="SHARDS", help="The folder that holds 1fps/, 3fps/ and so on.")
+]
 Run = Annotated[Path, Option(metavar="FOLDER", help="The folder that pretrain wrote.")]
 Out = Annotated[Path, Option(metavar="FOLDER", help="The folder to write. Your other files in it stay.")]
 
@@ -39,15 +41,15 @@ def _params(overrides: list[str] | None) -> "Params":
 @app.command()
 def init(folder: Annotated[Path, Argument(metavar="DIR")], overrides: Overrides = None) -> None:
     """Make a git and DVC repository in which `dvc repro` works."""
-    from objectplay import workspace
+    from objectplay.workspace.init import init
 
-    workspace.init(folder, overrides or [])
+    init(folder, overrides or [])
 
 
 @app.command()
 def upgrade() -> None:
     """Bring this workspace's dvc.yaml and params.yaml up to date."""
-    from objectplay.upgrade import upgrade
+    from objectplay.upgrade.command import upgrade
 
     upgrade()
 
@@ -61,42 +63,44 @@ def build(
     overrides: Overrides = None,
 ) -> None:
     """Turn videos and boxes into shards."""
-    from common.parallel import cores
-    from objectplay import jobs
+    from objectplay.core.parallel import cores
+    from objectplay.jobs.build import build
 
     params = _params(overrides)
     credit = params.data.credit if videos.resolve() == params.data.videos.resolve() else ""
-    jobs.build(params.with_data(videos=videos, boxes=boxes, credit=credit), out, workers or cores())
+    build(params.with_data(videos=videos, boxes=boxes, credit=credit), out, workers or cores())
 
 
 @app.command()
 def pairs(
-    shards: Shards,
+    shards: ShardsFolder,
     epoch: Annotated[int, Option(min=0, help="Counted from 0.")] = 0,
     overrides: Overrides = None,
 ) -> None:
     """Print the pairs that pretrain would draw, as CSV."""
-    from training.plan import Plan
+    from objectplay.training.data.batches import Batches
+    from objectplay.training.data.shards import Shards
 
-    plan = Plan(shards, _params(overrides).pretraining)
-    keys, (anchors, positives) = plan.samples["key"], plan.pairs(epoch)
+    settings = _params(overrides).pretraining
+    batches = Batches(Shards(shards, settings.pairs.fps), settings)
+    keys, (anchors, positives) = batches.samples["key"], batches.sampler.draw(epoch)
     print("anchor,positive", *(keys[anchors] + "," + keys[positives]), sep="\n")
 
 
 @app.command()
-def pretrain(shards: Shards, out: Out, overrides: Overrides = None) -> None:
+def pretrain(shards: ShardsFolder, out: Out, overrides: Overrides = None) -> None:
     """Train an encoder. A killed run continues when repeated."""
-    from objectplay import jobs
+    from objectplay.jobs import train
 
-    jobs.pretrain(_params(overrides), shards, out)
+    train.pretrain(_params(overrides), shards, out)
 
 
 @app.command()
-def evaluate(shards: Shards, run: Run, out: Out, overrides: Overrides = None) -> None:
+def evaluate(shards: ShardsFolder, run: Run, out: Out, overrides: Overrides = None) -> None:
     """Score an encoder on the test objects: linear probe and kNN."""
-    from objectplay import jobs
+    from objectplay.jobs import train
 
-    jobs.evaluate(_params(overrides), shards, run, out)
+    train.evaluate(_params(overrides), shards, run, out)
 
 
 @app.command()
@@ -109,10 +113,10 @@ def transfer(
     overrides: Overrides = None,
 ) -> None:
     """Score an encoder on another data set."""
-    from objectplay import jobs
+    from objectplay.jobs import train
 
     params = _params(overrides)
-    jobs.transfer(params, params.datasets.get(dataset, Path(dataset)), run, out)
+    train.transfer(params, params.datasets.get(dataset, Path(dataset)), run, out)
 
 
 @app.command()
@@ -126,20 +130,20 @@ def study(
     overrides: Overrides = None,
 ) -> None:
     """Run a list of settings over seeds, and write a report."""
-    from objectplay.study_plan import plan_study
+    from objectplay.study.plan import plan_study
 
     plan = plan_study(name, overrides or [])
     if list_runs:
         print(*plan.listing(table), sep="\n")
     else:
-        from objectplay.study import run_study
+        from objectplay.study.run import run_study
 
         run_study(plan, table, jobs)
 
 
 @app.command()
 def preview(
-    shards: Shards = Path("data/shards"),
+    shards: ShardsFolder = Path("data/shards"),
     video: Annotated[str | None, Option(help="Also draw the boxes into this video.")] = None,
     videos: Annotated[Path | None, Option(metavar="FOLDER", help="Default: the profile's.")] = None,
     boxes: Annotated[list[Path] | None, Option(metavar="CSV", help="Default: the profile's.")] = None,
@@ -147,7 +151,7 @@ def preview(
     overrides: Overrides = None,
 ) -> None:
     """Draw a contact sheet of crops, and a video with its boxes."""
-    from objectplay.preview import clip, sheet
+    from objectplay.jobs.preview import clip, sheet
 
     data = _params(overrides).data
     if video and not boxes and not all(path.exists() for path in data.boxes):
@@ -162,14 +166,14 @@ def preview(
 @app.command(hidden=True)
 def stage(
     name: str,
-    run: Path = Path("runs/pretrain"),
-    results: Path = Path("results"),
+    run: Path | None = None,
+    results: Path | None = None,
     dataset: str = "",
     rate: int = 0,
     overrides: Overrides = None,
 ) -> None:
     """Run one stage of dvc.yaml."""
-    from objectplay.stages import run_stage
+    from objectplay.repro.run import run_stage
 
     run_stage(name, overrides or [], run, results, dataset, rate)
 

@@ -7,15 +7,15 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from common.errors import UserError, suggest
-from common.settings import ONE_OR_MANY, Name, Settings, checked, parse_yaml
-from objectplay.experiments import as_queued, in_workspace
-from pipeline.settings import Crops, Split
-from training.scoring_settings import Evaluate, Transfer
-from training.settings import Epochs, ImageSize, Pairs, Pretraining, Train
+from objectplay.core.errors import UserError, suggest
+from objectplay.core.experiments import as_queued, in_workspace
+from objectplay.core.settings import ONE_OR_MANY, Name, Settings, parse_yaml, validated
+from objectplay.pipeline.settings import Crops, Split
+from objectplay.training.evaluation.settings import Evaluate, Transfer
+from objectplay.training.settings import Epochs, ImageSize, Pairs, Pretraining, Train
 
 FILE = Path("params.yaml")
-TEMPLATE = Path(__file__).parent / "template"
+TEMPLATE = Path(__file__).parent / "workspace/template"
 PROFILE_KEYS = ("epochs", "image_size")  # these may be given bare, for whichever profile is in use
 
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
@@ -60,6 +60,11 @@ class Params(Settings):
 
     def with_data(self, **values: object) -> Self:
         return self.model_copy(update={"profiles": {self.profile: self.data.model_copy(update=values)}})
+
+    def canonical(self) -> Self:
+        """With `pairs` and `train` in the one spelling that all settings that train alike share."""
+        settings = self.pretraining.canonical()
+        return self.model_copy(update={"pairs": settings.pairs, "train": settings.train})
 
     @property
     def datasets(self) -> dict[str, Path]:
@@ -111,6 +116,8 @@ def apply(tree: dict[str, Any], changes: dict[str, Any], where: object) -> None:
         *parents, last = ["profiles", profile, key] if key in PROFILE_KEYS else key.split(".")
         node = tree
         for parent in parents:
+            if node.get(parent, {}) is None:  # a block that was left empty
+                node[parent] = {}
             if not isinstance(node.get(parent), dict):
                 raise UserError(f"{where}: {key}: {parent} is not a block of keys. {suggest(parent, node)}")
             node = node[parent]
@@ -120,7 +127,7 @@ def apply(tree: dict[str, Any], changes: dict[str, Any], where: object) -> None:
 def resolve(tree: dict[str, Any], changes: dict[str, Any], where: object) -> Params:
     tree = deepcopy(tree)
     apply(tree, changes, where)
-    return checked(Params, tree, where)
+    return validated(Params, tree, where)
 
 
 def load(overrides: Sequence[str] = ()) -> Params:

@@ -1,39 +1,37 @@
 """The version of each stage's code, so that an upgrade or an edit reruns just the stages that it changes."""
 
 import ast
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-from common.files import digest
+from objectplay.core.files import digest
+from objectplay.stages import STAGES
 
-ROOT = Path(__file__).parent.parent
-# Raise a stage's number when the same input gives another output. tests/objectplay/test_revisions.py checks.
-REVISIONS = {"scan": 2, "boxes": 2, "extract": 2, "shard": 2, "pretrain": 1, "evaluate": 2, "transfer": 2}
-MODULES = {
-    "scan": "pipeline.scan",
-    "boxes": "pipeline.boxes",
-    "extract": "pipeline.extract",
-    "shard": "pipeline.shard",
-    "pretrain": "training.pretrain",
-    "evaluate": "training.evaluate",
-    "transfer": "training.transfer",
-}
+ROOT = Path(__file__).resolve().parent.parent
 # Messages, and a picture that is not worth training again for.
-WITHOUT_EFFECT = {"common.console", "common.errors", "training.pair_picture"}
+WITHOUT_EFFECT = {
+    "objectplay.core.console",
+    "objectplay.core.errors",
+    "objectplay.training.engine.pair_picture",
+}
 
 
 @cache
 def version(stage: str) -> str:
     """The stage's revision. In a checkout, where people edit the code, a digest of that code follows it."""
     if not (ROOT / "pyproject.toml").exists():
-        return str(REVISIONS[stage])
-    return f"{REVISIONS[stage]}-{digest(sources(MODULES[stage]))[:16]}"
+        return str(STAGES[stage].revision)
+    return f"{STAGES[stage].revision}-{digest(sources(STAGES[stage].code))[:16]}"
 
 
-def sources(module: str) -> dict[str, str]:
-    """A digest of a module and of every module of ours that it imports, however indirectly."""
+def sources(code: Iterable[str]) -> dict[str, str]:
+    """A digest of each of these modules, and of every module of ours that they import, however indirectly."""
     found: dict[str, str] = {}
-    waiting = [module]
+    waiting = [f"objectplay.{name}" for name in code]
+    waiting += [
+        f"{name}.{path.stem}" for name in waiting for path in ROOT.joinpath(*name.split(".")).glob("[!_]*.py")
+    ]
     while waiting:
         name = waiting.pop()
         if name not in found and name not in WITHOUT_EFFECT and (parsed := _parse(name)):
@@ -47,7 +45,7 @@ def _parse(module: str) -> tuple[str, list[str]] | None:
     """A digest of one of our modules without comments, docstrings or layout, and what it imports."""
     path = ROOT.joinpath(*module.split("."))
     path = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
-    if not path.is_file():
+    if not (module.startswith("objectplay.") and path.is_file()):
         return None
     tree, imported = ast.parse(path.read_bytes(), path), []
     for node in ast.walk(tree):

@@ -1,161 +1,182 @@
-"""The stages as dvc.yaml runs them: at fixed paths, and on guard against inputs that change meanwhile.
+"""The stage table: what each stage reads, writes and watches, and which code it runs.
 
-DVC records a stage's inputs after its command ends. If one were edited during the run, the old result
-would be cached under the new value. So each stage compares its inputs before it moves its result in.
+dvc.yaml is written from it, as are a study's stages. The commands take from it the files that they will
+write, and the checks for stale results take the keys and files to compare.
 """
 
-import os
-from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from common.console import say
-from common.errors import NoVideos, UserError
-from common.files import signature
-from common.parallel import cores
-from objectplay import finished_runs, jobs, launch, preflight, provenance, revisions, stamps
-from objectplay import params as parameters
-from objectplay.cache_links import link_to_cache
-from objectplay.declared import BUILD, COUNTS, LOCK, RUN, SHARDS, definition, fill_in, watched_values
-from objectplay.outputs import Output, claim
 from objectplay.params import Params
 
-
-def run_stage(
-    name: str, overrides: Sequence[str], run: Path, results: Path, dataset: str = "", rate: int = 0
-) -> None:
-    if name not in revisions.MODULES:
-        raise UserError(f"There is no stage {name}. The stages are {', '.join(revisions.MODULES)}.")
-    preflight.refuse_outdated_workspace()
-    preflight.refuse_linked_outputs(run, results)
-    if "DVC_STAGE" in os.environ and "TORCHELASTIC_RUN_ID" not in os.environ:
-        launch.end_with_parent()
-    params = parameters.load(overrides)
-    if name == "scan":
-        _scan(params)
-        return
-    # scan has written the stamps, unless the stage is run by itself or something has changed since.
-    stamps.stamp_stage(name, params)
-    if name == "transfer":
-        stamps.stamp_dataset(params, dataset)
-    if name in stamps.TRAINING_STAGES and run == RUN:  # a study's commands spell out all their settings
-        stamps.stamp_profile(params)
-        if name != "pretrain":
-            provenance.refuse_other_run(params, run)
-    before = _inputs(name, params, run, dataset)
-
-    def check() -> None:
-        after = _inputs(name, parameters.load(overrides), run, dataset)
-        if changed := [key for key in before | after if before.get(key) != after.get(key)]:
-            raise UserError(
-                f"{', '.join(changed[:3])} changed while {name} ran, so its result is not recorded. Run "
-                "`dvc repro` again. If you undo the edit first, the finished work is used."
-            )
-
-    if name == "pretrain":
-        provenance.refuse_other_shards(params, params.pairs.fps)
-        _pretrain(params, run, check)
-    elif name == "evaluate":
-        provenance.refuse_other_shards(params)
-        jobs.evaluate(params, SHARDS, run, results, check)
-        finished_runs.forget(run)
-    elif name == "transfer":
-        out = results / "transfer" / dataset
-        jobs.transfer(params, params.datasets[dataset], run, out, check, stamps.dataset_cache())
-    elif name == "shard":
-        rebuilt = (SHARDS / f"{rate}fps/index.json").exists()
-        with claim(SHARDS) as output:
-            jobs.shard(params, BUILD, output, [rate], check)
-            provenance.write_digest(rate, params.profile)
-            if rebuilt:
-                link_to_cache((SHARDS / f"{rate}fps").glob("*-??????.tar"))
-    else:
-        _build_stage(name, params, check)
+PIPELINE, LOCK, STAMPS = Path("dvc.yaml"), Path("dvc.lock"), Path("stamps")
+BUILD, SHARDS, DIGESTS = Path("data/build"), Path("data/shards"), Path("data/digests")
+COUNTS, RUN, RESULTS = Path("data/counts.json"), Path("runs/pretrain"), Path("results")
+MANIFEST, BOXES = BUILD / "manifest.json", BUILD / "boxes.parquet"
+CROPS, CROPS_TABLE = BUILD / "crops", BUILD / "crops.parquet"
+IMAGE_SIZE, EPOCHS = "profiles.${profile}.image_size", "profiles.${profile}.epochs"
 
 
-def _scan(params: Params) -> None:
-    preflight.refuse_unwatchable_params(params)
-    jobs.reserve_shards(params, Output(SHARDS))
-    stamps.stamp_training(params)
-    stamps.stamp_profile(params)
-    with claim(BUILD) as output:
-        try:
-            jobs.scan(params, output.staging, output, cores())
-        except NoVideos as error:
-            if not LOCK.exists():
-                raise
-            _go_on_without_videos(params, error)
-            return
-        output.publish()
-    # Only with the videos at hand can new code or settings rebuild the shards.
-    for stage in stamps.PIPELINE_STAGES:
-        stamps.stamp_stage(stage, params)
-    provenance.stamp_source(params)
+class Out(NamedTuple):
+    """A file or folder that a stage writes."""
+
+    path: Path
+    in_git: bool = False  # rather than in DVC's cache
+    persist: bool = False  # DVC does not delete it before the stage runs
+    metric: bool = False
 
 
-def _go_on_without_videos(params: Params, missing: NoVideos) -> None:
-    try:
-        if not all((BUILD / name).exists() for name in ("manifest.json", "boxes.parquet", "crops.bin")):
-            raise UserError(
-                "To train without the videos, run `dvc pull` and then `dvc repro`. With only the shards "
-                "pulled, run `dvc repro --downstream pretrain`."
-            )
-        provenance.go_on_without_videos(params)
-    except UserError as error:
-        raise NoVideos(f"{missing}\n{error} The shards are untouched.") from None
+class ForEach(NamedTuple):
+    """A stage for each entry of a parameter."""
+
+    key: str
+    option: str  # of the stage's command
+    entry: str  # as DVC spells it
 
 
-def _pretrain(params: Params, run: Path, check: jobs.Check) -> None:
-    if "RANK" not in os.environ:
-        with claim(run) as output:
-            if finished_runs.restore(output, params.pretraining, SHARDS):
-                say("These settings have been trained on these shards before. Using that run.")
-                check()
-                output.publish()
-                return
+@dataclass(frozen=True, kw_only=True)
+class Stage:
+    """Paths and keys may hold DVC's ${...}."""
 
-    def check_and_keep() -> None:
-        check()
-        finished_runs.keep(run, {name: Output(run).staging / name for name in finished_runs.FILES})
+    name: str
+    description: str
+    code: tuple[str, ...]  # modules, each with all that it imports, and packages, with all their modules
+    revision: int  # raise it when the same input gives another output
+    reads: tuple[Path, ...] = ()  # besides its own stamp
+    watches: tuple[str, ...] = ()  # the keys of params.yaml that decide its result
+    checks: tuple[str, ...] = ()  # the keys with which its inputs must have been made
+    writes: tuple[Out, ...]
+    for_each: ForEach | None = None
+    always_runs: bool = False
+    needs_videos: bool = True  # without them, new code or settings cannot run it again
 
-    jobs.pretrain(params, SHARDS, run, check_and_keep)
+    @property
+    def dependencies(self) -> tuple[Path, ...]:
+        return () if self.always_runs else (*self.reads, STAMPS / self.name)
 
+    @property
+    def file_names(self) -> list[str]:
+        return [out.path.name for out in self.writes]
 
-def _build_stage(name: str, params: Params, check: jobs.Check) -> None:
-    with claim(BUILD) as output:
-        if name == "boxes":
-            jobs.boxes(params, BUILD, output.staging)
-        else:
-            _refuse_unusable_gap(params)
-            jobs.extract(params, BUILD, output.staging, output, cores())
-        check()
-        output.publish()
-    if name == "boxes":
-        (BUILD / COUNTS.name).replace(COUNTS)
+    def keys(self, params: Params, dataset: str = "") -> list[str]:
+        """All the keys that DVC compares."""
+        return [fill_in(key, params, dataset) for key in (*self.watches, *self.checks)]
 
-
-def _refuse_unusable_gap(params: Params) -> None:
-    """Now, rather than after hours of decoding."""
-    import numpy as np
-
-    from pipeline import tables
-    from training.pairing import find_partners
-
-    pairs = params.pretraining.plainest().pairs
-    if pairs.gap == "any":
-        return
-    table, _ = tables.load(BUILD / "boxes.parquet")
-    rows = table.filter((table["rate"].to_numpy() == pairs.fps) & (table["split"].to_numpy() == "train"))
-    if len(rows):
-        videos = np.unique(rows["video"].to_numpy(), return_inverse=True)[1]
-        find_partners(videos, rows["step"].to_numpy(), pairs)
+    def settings(self, params: Params, dataset: str = "") -> dict[str, Any]:
+        """The values that decide its result, by their keys."""
+        return values_of([fill_in(key, params, dataset) for key in self.watches], params)
 
 
-def _inputs(stage: str, params: Params, run: Path, dataset: str) -> dict[str, object]:
-    """The present value of each parameter of a stage, and a signature of each file that it depends on."""
-    found = watched_values(stage, params, dataset)
-    for dependency in definition(stage)["deps"]:
-        path = Path(fill_in(dependency.replace(str(RUN), str(run)), params, dataset))
-        for file in sorted(path.glob("*/index.json")) if path.is_dir() else [path]:
-            # Not the time of the last status change: DVC links and protects files that others are using.
-            found[str(file)] = signature(file)[:3] if file.exists() else None
-    return found
+_TABLE = (
+    Stage(
+        name="scan",
+        description="Check the parameters, find and inspect the videos, read the box files.",
+        code=("pipeline.stages.scan", "pipeline.sources"),
+        revision=2,
+        writes=(Out(MANIFEST, persist=True), Out(STAMPS, in_git=True, persist=True)),
+        always_runs=True,
+    ),
+    Stage(
+        name="boxes",
+        description="Pick each rate's frames, interpolate and square their boxes, assign the split.",
+        code=("pipeline.stages.boxes",),
+        revision=2,
+        reads=(MANIFEST,),
+        watches=("crops.rates", "split"),
+        writes=(Out(BOXES), Out(COUNTS, in_git=True)),
+    ),
+    Stage(
+        name="extract",
+        description="Decode each video once; crop, resize and encode.",
+        code=("pipeline.stages.extract",),
+        revision=2,
+        reads=(MANIFEST, BOXES),
+        watches=("crops.size", "crops.quality"),
+        writes=(Out(CROPS), Out(CROPS_TABLE)),
+    ),
+    Stage(
+        name="shard",
+        description="Pack the crops as WebDataset shards, a folder for each rate.",
+        code=("pipeline.stages.shard",),
+        revision=2,
+        reads=(BOXES, CROPS, CROPS_TABLE),
+        watches=("profile",),
+        writes=(
+            Out(SHARDS / "${item}fps", persist=True),
+            # What pretrain depends on, under both ways to type the rate.
+            Out(DIGESTS / "${item}"),
+            Out(DIGESTS / "${item}.0"),
+        ),
+        for_each=ForEach("crops.rates", "--rate", "${item}"),
+    ),
+    Stage(
+        name="pretrain",
+        description="Train an encoder.",
+        code=("training.engine.pretrain", "training.methods"),
+        revision=1,
+        reads=(DIGESTS / "${pairs.fps}", STAMPS / "profile"),
+        watches=("profile", IMAGE_SIZE, EPOCHS, "pairs", "train", "validate"),
+        writes=tuple(
+            Out(RUN / name)
+            for name in ("encoder.pt", "head.safetensors", "history.csv", "pairs.png", "run.json")
+        ),
+        needs_videos=False,
+    ),
+    Stage(
+        name="evaluate",
+        description="Score the frozen encoder on unseen objects, by linear probe and kNN.",
+        code=("training.evaluation.evaluate",),
+        revision=2,
+        reads=(SHARDS, RUN / "encoder.pt", RUN / "head.safetensors", RUN / "run.json"),
+        watches=("evaluate", "validate"),
+        checks=("crops", "split", IMAGE_SIZE, EPOCHS),
+        writes=(
+            Out(RESULTS / "provenance.json"),
+            Out(RESULTS / "predictions.csv"),
+            Out(RESULTS / "objects.csv"),
+            Out(RESULTS / "similarity.csv"),
+            Out(RESULTS / "confusion.png"),
+            Out(RESULTS / "metrics.json", in_git=True, metric=True),
+        ),
+        needs_videos=False,
+    ),
+    Stage(
+        name="transfer",
+        description="Score the frozen encoder on another data set.",
+        code=("training.evaluation.transfer",),
+        revision=2,
+        reads=(RUN / "encoder.pt", RUN / "run.json", STAMPS / "dataset-${key}"),
+        watches=("transfer.head", "transfer.seed", "transfer.datasets.${key}"),
+        writes=(
+            Out(RESULTS / "transfer/${key}/provenance.json"),
+            Out(RESULTS / "transfer/${key}/predictions.csv"),
+            Out(RESULTS / "transfer/${key}/metrics.json", in_git=True, metric=True),
+        ),
+        for_each=ForEach("transfer.datasets", "--dataset", "${key}"),
+        needs_videos=False,
+    ),
+)
+STAGES = {stage.name: stage for stage in _TABLE}
+
+
+def fill_in(text: str, params: Params, dataset: str = "") -> str:
+    """A key or a path of the table, as DVC reads it."""
+    values = {"${profile}": params.profile, "${pairs.fps}": str(params.pairs.fps), "${key}": dataset}
+    return reduce(lambda filled, pair: filled.replace(*pair), values.items(), text)
+
+
+def locate(path: Path, params: Params, dataset: str, run: Path, results: Path) -> Path:
+    """A path of the table, for a stage that has `run` and `results` in place of the usual folders."""
+    path = Path(fill_in(str(path), params, dataset))
+    for usual, own in ((RUN, run), (RESULTS, results)):
+        if path.is_relative_to(usual):
+            return own / path.relative_to(usual)
+    return path
+
+
+def values_of(keys: list[str], params: Params) -> dict[str, Any]:
+    tree = params.model_dump(by_alias=True)
+    return {key: reduce(getitem, key.split("."), tree) for key in keys}

@@ -1,1 +1,1 @@
-"""Videos and boxes to shards: scan, boxes, extract, shard."""
+"""From videos and boxes to shards."""

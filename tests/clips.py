@@ -8,9 +8,9 @@ import ffmpeg
 import imageio_ffmpeg
 import numpy as np
 
-from pipeline.crop import Cropper
-from pipeline.decode import CannotSkip, decode_plainly, decode_sparsely
-from pipeline.probe import probe
+from objectplay.pipeline.media.crop import Cropper
+from objectplay.pipeline.media.decode import CannotSkip, decode_plainly, decode_sparsely
+from objectplay.pipeline.media.inspect import inspect_video
 
 FFMPEG = imageio_ffmpeg.get_ffmpeg_exe()
 WIDTH, HEIGHT = 160, 96
@@ -82,7 +82,7 @@ def ffmpeg_frames(path, *options, stream=0):
 
 def our_frames(path, wanted):
     """Whole frames, decoded as the extract stage does it."""
-    found = probe(path)
+    found = inspect_video(path)
     try:
         frames = list(decode_sparsely(path, found, wanted, threads=1))
     except CannotSkip:
@@ -92,7 +92,7 @@ def our_frames(path, wanted):
 
 def assert_same_frames(path, truth, wanted):
     """As many frames as `truth`, and its pixels but for rounding in the conversion to RGB."""
-    assert len(probe(path).ticks()) == len(truth)
+    assert len(inspect_video(path).ticks()) == len(truth)
     ours = our_frames(path, wanted)
     assert ours.shape == truth[wanted].shape
     assert np.abs(ours.astype(int) - truth[wanted]).max() <= 3

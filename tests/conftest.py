@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-from tests.support import HEADER, build, cli, write_boxes
+from tests.support import ENVIRONMENT, HEADER, ROOT, build, cli, write_boxes
 from tests.workspaces import commit, make_workspace, repro
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -64,6 +64,15 @@ def own_source(source, tmp_path):
     shutil.copytree(source / "videos", tmp_path / "videos")
     shutil.copy(source / "boxes.csv", tmp_path)
     return tmp_path
+
+
+@pytest.fixture
+def checkout(tmp_path, monkeypatch):
+    """A copy of the code, which the commands that a test starts then run."""
+    shutil.copytree(ROOT / "objectplay", tmp_path / "code/objectplay")
+    shutil.copy(ROOT / "pyproject.toml", tmp_path / "code")
+    monkeypatch.setitem(ENVIRONMENT, "PYTHONPATH", str(tmp_path / "code"))
+    return tmp_path / "code"
 
 
 @pytest.fixture(scope="session")

@@ -51,6 +51,21 @@ def small(*changes):
     return load([option[2:] for option in overrides(*changes)])
 
 
+def trainer_on(shards, *changes, hardware=None, ranks=None):
+    """With small settings; on the CPU in fp32 and as the only rank, unless told otherwise."""
+    import torch
+
+    from objectplay.training.data.batches import Batches
+    from objectplay.training.data.shards import Shards
+    from objectplay.training.engine.ranks import Ranks
+    from objectplay.training.engine.trainer import Trainer
+    from objectplay.training.hardware import Hardware
+
+    settings, ranks = small(*changes).pretraining, ranks or Ranks()
+    batches = Batches(Shards(shards, settings.pairs.fps), settings, ranks=ranks.count)
+    return Trainer(batches, settings, hardware or Hardware(torch.device("cpu"), torch.float32), ranks)
+
+
 def cli(*arguments, S=()):
     """A command in this process, with small settings. A user's mistake raises UserError."""
     app([*map(str, arguments), *overrides(*S)], standalone_mode=False)
@@ -113,6 +128,11 @@ def pixels_of(sample):
 
 def tree(folder):
     return {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+def replace_in(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new, 1))
 
 
 def read_json(path):

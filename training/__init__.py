@@ -1,1 +1,1 @@
-"""Shards to an encoder to its accuracy."""
+"""From shards to an encoder and its accuracy."""

@@ -11,7 +11,7 @@ from typing import NoReturn
 import numpy as np
 import torch
 
-from common.errors import UserError
+from objectplay.core.errors import UserError
 
 CPU_CACHE_BYTES = 2 << 30  # beyond this the images are large, and a CPU spends its time in the model
 STEP_BYTES_PER_PIXEL = 270  # the peak of ResNet-18 and the augmentation, in half precision
@@ -20,6 +20,8 @@ SPARE_BYTES = 1 << 30  # for weights, momenta, cuDNN's workspace and the CUDA co
 
 @dataclass(frozen=True)
 class Hardware:
+    """A device, and the precision in which the network runs on it."""
+
     device: torch.device
     precision: torch.dtype
 
@@ -56,7 +58,7 @@ class Hardware:
         return max(0, int(0.95 * min(free, share)) - step - SPARE_BYTES)
 
 
-def choose() -> Hardware:
+def choose_hardware() -> Hardware:
     """This process's GPU if there is one, else the CPU, with the precision that is fastest there."""
     with warnings.catch_warnings(action="ignore"):  # torch only warns of a GPU that it cannot use
         if torch.cuda.is_available():

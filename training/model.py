@@ -1,13 +1,11 @@
-"""The network: torchvision's ResNet-18, with a projection head or a classifier."""
-
-from collections import OrderedDict
+"""The encoder's architecture: torchvision's ResNet-18, without its classifier."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torchvision.models import resnet18
 
-FEATURES, PROJECTED = 512, 128
+FEATURES = 512
 
 
 class _SmallMapConv(nn.Conv2d):
@@ -40,11 +38,3 @@ def make_encoder() -> nn.Module:
         if isinstance(module, nn.Conv2d) and module.kernel_size == (3, 3):
             module.__class__ = _SmallMapConv
     return encoder
-
-
-def make_network(method: str, classes: int) -> nn.Sequential:
-    encoder = make_encoder()
-    head: nn.Module = nn.Linear(FEATURES, classes)
-    if method == "simclr":
-        head = nn.Sequential(nn.Linear(FEATURES, FEATURES), nn.ReLU(), nn.Linear(FEATURES, PROJECTED))
-    return nn.Sequential(OrderedDict(encoder=encoder, head=head))

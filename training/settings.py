@@ -1,12 +1,25 @@
 """The settings of pretraining. params.yaml describes each."""
 
 import math
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from common.settings import ANY_CASE, Seed, Settings
+from objectplay.core.errors import suggest
+from objectplay.core.settings import ANY_CASE, Seed, Settings
 
+
+class MethodEntry(NamedTuple):
+    """What is known of a method without importing it, and so without torch."""
+
+    class_name: str  # in the module of the method's name, in methods/
+    supervised: bool = False  # it learns from class labels and one view of each image, not from pairs
+
+
+METHODS = {
+    "simclr": MethodEntry("SimCLR"),
+    "supervised": MethodEntry("Supervised", supervised=True),
+}
 GAP_TOLERANCE_STEPS = 0.05
 
 ImageSize = Annotated[int, Field(ge=16, le=1024)]
@@ -54,7 +67,7 @@ class Pairs(Settings):
     def gap_steps(self) -> int | None:
         return None if self.gap == "any" else round(self.gap * self.fps)
 
-    def plainest(self) -> "Pairs":
+    def canonical(self) -> "Pairs":
         """The one spelling that all settings with the same pairs share."""
         steps = self.gap_steps
         return Pairs(
@@ -66,7 +79,7 @@ class Pairs(Settings):
 
 
 class Train(Settings):
-    method: Annotated[Literal["simclr", "supervised"], ANY_CASE]
+    method: Annotated[str, ANY_CASE]
     seed: Seed
     batch_size: int = Field(ge=2, le=65_536)
     lr: float = Field(gt=0)
@@ -75,6 +88,17 @@ class Train(Settings):
     weight_decay: float = Field(ge=0)
     temperature: float = Field(gt=0)
     false_negatives: Annotated[Literal["keep", "ignore"], ANY_CASE]
+
+    @field_validator("method")
+    @classmethod
+    def _is_a_method(cls, name: str) -> str:
+        if name not in METHODS:
+            raise ValueError(f"must be one of {', '.join(METHODS)}; not {name!r}. {suggest(name, METHODS)}")
+        return name
+
+    @property
+    def supervised(self) -> bool:
+        return METHODS[self.method].supervised
 
 
 class Pretraining(Settings):
@@ -86,10 +110,10 @@ class Pretraining(Settings):
     train: Train
     validation: bool = Field(alias="validate")
 
-    def plainest(self) -> "Pretraining":
+    def canonical(self) -> "Pretraining":
         """The one spelling that all settings that train alike share."""
-        pairs, train = self.pairs.plainest(), self.train
-        if train.method == "supervised":
+        pairs, train = self.pairs.canonical(), self.train
+        if train.supervised:
             pairs = Pairs(positive="self", fps=pairs.fps, gap="any", mode="range")
         if pairs.positive == "self":
             train = train.model_copy(update={"false_negatives": "keep"})

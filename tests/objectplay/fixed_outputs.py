@@ -11,27 +11,26 @@ from unittest.mock import patch
 
 import cv2
 import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 
-from benchmarks.stand_ins import write_shards
-from common.files import read_csv, read_json, write_json
-from objectplay.revisions import REVISIONS
-from pipeline import tables
-from pipeline.boxes import boxes
-from pipeline.extract import extract
-from pipeline.scan import scan
-from pipeline.settings import Crops, Split
-from pipeline.shard import shard
+from benchmarks.stand_ins import write_crops, write_shards
+from objectplay.core.files import read_csv, read_json, write_json
+from objectplay.pipeline.settings import Crops, Inputs, Split
+from objectplay.pipeline.stages import tables
+from objectplay.pipeline.stages.boxes import boxes
+from objectplay.pipeline.stages.extract import extract
+from objectplay.pipeline.stages.scan import scan
+from objectplay.pipeline.stages.shard import shard
+from objectplay.stages import STAGES
+from objectplay.training.data.shards import Shards
+from objectplay.training.engine.pretrain import pretrain
+from objectplay.training.evaluation.evaluate import evaluate
+from objectplay.training.evaluation.settings import Evaluate, Transfer
+from objectplay.training.evaluation.transfer import transfer
+from objectplay.training.settings import Pretraining
 from tests.clips import make_clip
 from tests.support import write_boxes
-from training.evaluate import evaluate
-from training.hardware import Hardware
-from training.pretrain import pretrain
-from training.scoring_settings import Evaluate, Transfer
-from training.settings import Pretraining
-from training.transfer import transfer
 
 RECORD = Path(__file__).with_suffix(".json")
 OF_THE_ENCODER = ("size_bytes", "fingerprint", "content")  # these differ between versions of ffmpeg
@@ -49,22 +48,23 @@ def of_the_pipeline(folder):
         (folder / name).mkdir()
     manifest, table = folder / "manifest.json", folder / "boxes.parquet"
     box_files = [write_boxes(folder / "boxes.csv", rows)]
-    scan(folder / "videos", box_files, ["3.mp4"], "Me", manifest, scratch=folder / "probes", workers=1)
+    scan(Inputs(folder / "videos", box_files, ["3.mp4"], "Me"), manifest, cache=folder / "probes", workers=1)
     scanned = read_json(manifest)
-    for video in scanned["videos"]:
-        video["probe"] |= dict.fromkeys(OF_THE_ENCODER)
+    for video in scanned["videos"].values():
+        video |= dict.fromkeys(OF_THE_ENCODER)
     boxes(manifest, [1, 3], Split(test_fraction=0.4, seed=0), table, folder / "counts.json")
     samples, note = tables.load(table)
     note["videos"] = dict.fromkeys(note["videos"])
     settings = Crops(rates=[1, 3], size=32, quality=95)
-    extract(folder / "videos", manifest, table, settings, folder, scratch=folder / "parts", workers=1)
-    joined, places = np.fromfile(folder / "crops.bin", np.uint8), tables.load(folder / "crops.parquet")[0]
-    crops = [cv2.imdecode(joined[p["offset"] :][: p["size"]], cv2.IMREAD_COLOR) for p in places.to_pylist()]
+    extract(folder / "videos", manifest, table, settings, folder, cache=folder / "parts", workers=1)
+    places = tables.load(folder / "crops.parquet")[0].to_pylist()
+    jpegs = (
+        np.fromfile(folder / "crops" / p["file"], np.uint8, p["size"], offset=p["offset"]) for p in places
+    )
+    crops = [cv2.imdecode(jpeg, cv2.IMREAD_COLOR) for jpeg in jpegs]
 
     tables.save(table, samples, note)  # and crops that do not depend on a JPEG library
-    (folder / "crops.bin").write_bytes(bytes(range(256)))
-    places = pa.table({"offset": range(len(samples)), "size": [100] * len(samples)})
-    tables.save(folder / "crops.parquet", places, {"size": 32})
+    write_crops(folder, bytes(range(256)), range(len(samples)), [100] * len(samples), 32)
     shard(table, folder, folder / "shards", [3])
     packed = folder / "shards/3fps"
     return {
@@ -96,7 +96,7 @@ def of_training(folder):
     for epochs in (0, 4):
         (run := folder / f"run{epochs}").mkdir()
         settings = Pretraining(image_size=32, epochs=epochs, pairs=pairs, train=TRAIN, validate=False)
-        pretrain(shards, settings, run, scratch=run, live_history=run / "history.csv")
+        pretrain(Shards(shards, 1), settings, run, cache=run, live_history=run / "history.csv")
     before, after = (torch.load(folder / f"run{epochs}/encoder.pt") for epochs in (0, 4))
     moves = [(after[name] - before[name]).norm().item() for name in ("conv1.weight", "layer4.1.bn2.weight")]
     losses = [float(row["loss"]) for row in read_csv(folder / "run4/history.csv")]
@@ -121,7 +121,8 @@ def _digest(value):
 
 
 def outputs(folder):
-    with patch("training.hardware.choose", lambda: Hardware(torch.device("cpu"), torch.float32)):
+    without_bf16 = dict.fromkeys(["_is_avx512_bf16_supported", "_is_amx_tile_supported"], lambda: False)
+    with patch.multiple("torch.cpu", **without_bf16), patch("torch.cuda.is_available", lambda: False):
         return of_the_pipeline(folder) | of_training(folder)
 
 
@@ -129,6 +130,6 @@ if __name__ == "__main__":
     record = read_json(RECORD) if RECORD.exists() else {}
     with TemporaryDirectory() as scratch:
         for stage, output in outputs(Path(scratch)).items():
-            if record.get(stage, {}).get("revision", 0) < REVISIONS[stage]:
-                record[stage] = {"revision": REVISIONS[stage], "output": output}
+            if record.get(stage, {}).get("revision", 0) < STAGES[stage].revision:
+                record[stage] = {"revision": STAGES[stage].revision, "output": output}
     write_json(RECORD, record)

@@ -13,14 +13,14 @@ import torch
 from ruamel.yaml import YAML
 
 from objectplay import params
+from objectplay.training.data.images import shard_reader
+from objectplay.training.data.shards import Shards
+from objectplay.training.evaluation.encoder import Encoder
 from tests.support import ROOT, build, read_samples, shell, snippets
-from training.encoder import Encoder
-from training.images import shard_reader
-from training.shards import Shards
 
 ALONE = """
 import os, sys
-sys.modules.update(dict.fromkeys(["objectplay", "pipeline", "training", "common"]))
+sys.modules.update(dict.fromkeys(["objectplay"]))
 os.environ.update(HF_HOME=os.path.abspath("hf"), HF_HUB_OFFLINE="1")
 """
 STREAM, PAIRS, HUGGING_FACE, ONE_IMAGE = snippets(ROOT / "docs/shards.md")

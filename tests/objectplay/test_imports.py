@@ -1,42 +1,118 @@
-"""Which package may import what."""
+"""Dependencies point one way, and the front door is light."""
 
 import ast
+import sys
+from graphlib import TopologicalSorter
 
 import pytest
 
-from tests.support import ROOT
+from tests.support import ROOT, shell
 
+PACKAGE = ROOT / "objectplay"
+# From the bottom up. A room may import those on earlier lines, but none on its own line.
+LAYERS = [
+    "core",
+    "pipeline.settings pipeline.video pipeline.track training.settings training.hardware training.model",
+    "pipeline.manifest pipeline.media pipeline.sampling training.run_record training.data training.methods",
+    "pipeline.sources pipeline.demo pipeline.preview training.engine training.evaluation",
+    "pipeline.stages",
+    "params",
+    "stages",
+    "revisions",
+    "workspace",
+    "jobs",
+    "repro",
+    "study upgrade",
+    "cli",
+    "__main__",
+]
+LEVELS = {room: level for level, line in enumerate(LAYERS) for room in line.split()}
+TORCH = {"torch", "torchvision", "timm", "webdataset"}
+VIDEO = {"av", "ffmpeg", "imageio_ffmpeg"}
+# What a part, and everything within it, must not import besides.
 FORBIDDEN = {
-    "common": {"objectplay", "pipeline", "training", "torch", "dvc", "av"},
-    "pipeline": {"objectplay", "training", "torch", "torchvision", "webdataset", "dvc"},
-    "training": {"objectplay", "pipeline", "dvc", "av", "ffmpeg", "imageio_ffmpeg"},
+    "core": TORCH | VIDEO | {"dvc"},
+    "pipeline": TORCH | {"dvc", "objectplay.training"},
+    "pipeline.sampling": VIDEO | {"cv2", "pyarrow"},
+    "training": VIDEO | {"dvc", "objectplay.pipeline"},
+    "": {"pipeline", "training", "common", "tests", "benchmarks"},  # not there once installed
 }
 
 
+def within(name, parent):
+    return not parent or f"{name}.".startswith(f"{parent}.")
+
+
+def room_of(module):
+    return next((room for room in LEVELS if within(module, room)), None)
+
+
+def sources():
+    """Each module's text, by its name below objectplay."""
+    found = {}
+    for folder, prefix in (
+        (PACKAGE, ()),
+        (ROOT / "pipeline", ("pipeline",)),
+        (ROOT / "training", ("training",)),
+    ):
+        for path in folder.rglob("*.py"):
+            parts = (*prefix, *path.relative_to(folder).with_suffix("").parts)
+            found[".".join(part for part in parts if part != "__init__")] = path.read_text()
+    return found
+
+
+SOURCES = sources()
+
+
 def imports(source):
+    """What is imported anywhere in the text. A relative import is given as `.`."""
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            assert node.level == 0
-            yield from (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
+            yield from (["."] if node.level else (f"{node.module}.{alias.name}" for alias in node.names))
 
 
-def wrong_imports(root, package):
-    return [
-        (path.name, name)
-        for path in (root / package).rglob("*.py")
-        for name in imports(path.read_text())
-        if name.split(".")[0] in FORBIDDEN[package]
-    ]
+def is_wrong(module, name):
+    if name == "." or any(within(module, p) and within(name, n) for p in FORBIDDEN for n in FORBIDDEN[p]):
+        return True
+    if not within(name, "objectplay"):
+        return False
+    own, other = room_of(module), room_of(name.removeprefix("objectplay."))
+    return not (own and other and (own == other or LEVELS[other] < LEVELS[own]))
 
 
-@pytest.mark.parametrize("package", FORBIDDEN)
-def test_import_rules(package):
-    assert not wrong_imports(ROOT, package)
+def wrong_imports(module, source):
+    return [name for name in imports(source) if is_wrong(module, name)]
 
 
-def test_a_wrong_import_in_a_subpackage_is_found(tmp_path):
-    (tmp_path / "pipeline/a/b").mkdir(parents=True)
-    (tmp_path / "pipeline/a/b/c.py").write_text("def late():\n    import torch.nn\n")
-    assert wrong_imports(tmp_path, "pipeline") == [("c.py", "torch.nn")]
+def test_every_module_is_in_a_room_and_imports_only_downwards():
+    assert {module for module in SOURCES if not room_of(module)} == {"", "pipeline", "training"}
+    assert {module: wrong for module in SOURCES if (wrong := wrong_imports(module, SOURCES[module]))} == {}
+
+
+def test_no_modules_import_each_other():
+    def module_of(name):
+        name = name.removeprefix("objectplay.")
+        return name if name in SOURCES else name.rpartition(".")[0]
+
+    graph = {m: {module_of(n) for n in imports(SOURCES[m]) if within(n, "objectplay")} for m in SOURCES}
+    assert set(TopologicalSorter(graph).static_order()) == set(SOURCES)
+
+
+@pytest.mark.parametrize("module", sorted({module.rpartition(".")[0] for module in SOURCES} - {""}))
+def test_a_wrong_import_planted_in_any_subpackage_is_found(module):
+    planted = ["from objectplay import cli", "import pipeline", "from .. import anything"]
+    if within(module, "pipeline"):
+        planted += ["import torch.nn", "from objectplay.training.settings import Pairs"]
+    if within(module, "training"):
+        planted += ["import av", "from objectplay.pipeline import settings"]
+    for statement in planted:
+        assert wrong_imports(f"{module}.new", f"def late():\n    {statement}\n"), statement
+
+
+@pytest.mark.parametrize("code", ["import objectplay", "from objectplay.cli import app; app(['--help'])"])
+def test_the_front_door_loads_no_heavy_library(code):
+    blocked = [*TORCH, *VIDEO, "dvc", "numpy", "cv2", "pyarrow", "pydantic"]
+    output = shell(sys.executable, "-c", f"import sys; sys.modules.update(dict.fromkeys({blocked})); {code}")
+    assert ("pretrain" in output) == ("--help" in code)

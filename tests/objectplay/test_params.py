@@ -3,9 +3,9 @@ import sys
 
 import pytest
 
-from common.errors import UserError
 from objectplay import params
 from objectplay.cli import app
+from objectplay.core.errors import UserError
 from tests.support import overrides, shell, small
 
 

@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 from objectplay import revisions
+from objectplay.stages import STAGES
 from tests.objectplay.fixed_outputs import RECORD, outputs
 from tests.support import ROOT, read_json, shell
 
-REMEDY = "Raise its number in objectplay/revisions.py, and run python -m tests.objectplay.fixed_outputs"
+REMEDY = "Raise its number in objectplay/stages.py, and run python -m tests.objectplay.fixed_outputs"
 
 
 @pytest.fixture(scope="module")
@@ -19,11 +20,11 @@ def found(tmp_path_factory, one_thread):
     return outputs(tmp_path_factory.mktemp("fixed"))
 
 
-@pytest.mark.parametrize("stage", revisions.REVISIONS)
+@pytest.mark.parametrize("stage", STAGES)
 def test_a_stages_output_is_that_of_its_revision(found, stage):
     """The tolerances allow for another processor, or another version of a library."""
     recorded = read_json(RECORD)[stage]
-    assert recorded["revision"] == revisions.REVISIONS[stage], REMEDY
+    assert recorded["revision"] == STAGES[stage].revision, REMEDY
     now, then = found[stage], recorded["output"]
     if stage in ("evaluate", "transfer"):
         assert sum(a != b for a, b in zip(now["predictions"], then["predictions"], strict=True)) <= 2, REMEDY
@@ -42,32 +43,30 @@ def test_a_stages_output_is_that_of_its_revision(found, stage):
 
 
 def versions(code):
-    script = (
-        "import json, objectplay.revisions as r; print(json.dumps({s: r.version(s) for s in r.REVISIONS}))"
-    )
+    script = "import json, objectplay.revisions as r; print(json.dumps({s: r.version(s) for s in r.STAGES}))"
     return json.loads(shell(sys.executable, "-c", script, cwd=code))
 
 
 @pytest.mark.parametrize(
     ("file", "old", "new", "rerun"),
     [
-        ("common/files.py", "import csv", "import csv  # a comment\n\n", ""),
-        ("training/trainer.py", "A linear warm-up", "A warm-up", ""),
-        ("common/console.py", "= 10", "= 20", ""),
-        ("training/pair_picture.py", "10, 96", "8, 96", ""),
-        ("training/loss.py", "^ 1", "^ 0", "pretrain"),
-        ("training/probe.py", "max_iter=300", "max_iter=3", "evaluate transfer"),
-        ("training/augment.py", "25 / 224", "0", "pretrain evaluate transfer"),
-        ("pipeline/crop.py", "INTER_CUBIC", "INTER_LINEAR", "extract"),
+        ("objectplay/core/files.py", "import csv", "import csv  # a comment\n\n", ""),
+        ("objectplay/training/engine/trainer.py", "A linear warm-up", "A warm-up", ""),
+        ("objectplay/core/console.py", "= 10", "= 20", ""),
+        ("objectplay/training/engine/pair_picture.py", "10, 96", "8, 96", ""),
+        ("objectplay/training/methods/simclr.py", "^ 1", "^ 0", "pretrain"),
+        ("objectplay/training/evaluation/probes.py", "max_iter=300", "max_iter=3", "evaluate transfer"),
+        ("objectplay/training/data/augment.py", "25 / 224", "0", "pretrain evaluate transfer"),
+        ("objectplay/pipeline/media/crop.py", "INTER_CUBIC", "INTER_LINEAR", "extract"),
+        ("objectplay/pipeline/sources/toybox.py", "= 0.3", "= 0.4", "scan"),
     ],
 )
 def test_an_edit_in_a_checkout_reruns_the_stages_that_use_the_code(tmp_path, file, old, new, rerun):
-    for name in ("common", "objectplay", "pipeline", "training"):
-        shutil.copytree(ROOT / name, tmp_path / name)
+    shutil.copytree(ROOT / "objectplay", tmp_path / "objectplay")
     text = (tmp_path / file).read_text()
     assert old in text
     (tmp_path / file).write_text(text.replace(old, new, 1))
-    assert versions(tmp_path) == {stage: str(number) for stage, number in revisions.REVISIONS.items()}
+    assert versions(tmp_path) == {name: str(stage.revision) for name, stage in STAGES.items()}
     (tmp_path / "pyproject.toml").touch()  # which an installed package lacks
     changed = [stage for stage, version in versions(tmp_path).items() if version != revisions.version(stage)]
     assert changed == rerun.split()

@@ -6,11 +6,12 @@ import pytest
 import torch
 
 from benchmarks.stand_ins import write_shards
-from common.errors import UserError
-from pipeline import shard
+from objectplay.core.errors import UserError
+from objectplay.pipeline.stages import shard
+from objectplay.training import hardware
+from objectplay.training.engine import acceleration
+from objectplay.training.engine.trainer import Trainer
 from tests.support import cli, overrides, shell
-from training import acceleration, hardware
-from training.trainer import Trainer
 
 GB = 1 << 30
 CUDA_13 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"]
@@ -24,7 +25,7 @@ def play(monkeypatch, **answers):
 def test_a_gpu_whose_driver_is_too_old_is_refused(monkeypatch):
     play(monkeypatch, is_available=False, device_count=1)
     with pytest.raises(UserError, match=r"driver.*cu126"):
-        hardware.choose()
+        hardware.choose_hardware()
 
 
 @pytest.mark.parametrize(
@@ -43,9 +44,9 @@ def test_a_gpu_is_used_only_with_a_wheel_that_has_its_kernels(monkeypatch, capab
     monkeypatch.setattr(torch.version, "cuda", "13.0")
     if isinstance(outcome, str):
         with pytest.raises(UserError, match=f"no kernels.*{outcome}"):
-            hardware.choose()
+            hardware.choose_hardware()
     else:
-        assert hardware.choose().precision == outcome
+        assert hardware.choose_hardware().precision == outcome
 
 
 @pytest.mark.parametrize(("card", "jobs"), [(8, 1), (24, 3)])

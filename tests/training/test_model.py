@@ -3,9 +3,9 @@ import pytest
 import torch
 from torchvision.models import resnet18
 
-from training.hardware import Hardware
-from training.images import Images
-from training.model import make_encoder
+from objectplay.training.data.images import Images
+from objectplay.training.hardware import Hardware
+from objectplay.training.model import make_encoder
 
 
 @pytest.mark.parametrize("size", [16, 32, 48, 64])

@@ -1,1 +1,0 @@
-"""The little that pipeline/, training/ and objectplay/ all need."""

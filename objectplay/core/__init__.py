@@ -1,0 +1,1 @@
+"""Errors, files, progress and typed settings. Imports nothing else of ours."""

@@ -1,0 +1,57 @@
+"""The preview command: choosing what to show."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from objectplay.core.console import say
+from objectplay.core.files import digest
+from objectplay.pipeline.preview.pictures import boxed_clip, contact_sheet, is_contact_sheet
+from objectplay.pipeline.stages.scan import scan_one
+from objectplay.training.data.index import rate_folders
+from objectplay.training.data.shards import Shards
+from objectplay.workspace.ownership import refuse_to_replace
+
+ROWS, COLUMNS = 12, 12
+
+
+def sheet(shards: Path, video: str | None, out: Path) -> None:
+    """Crops from across a dozen videos, each of another class if it can be, or from across one video."""
+    opened = Shards(shards, min(rate_folders(shards)))
+    rows = []
+    for split in ("train", "test"):
+        samples = opened.samples(split)
+        videos, classes = samples["video"], samples["class"]
+        _, first, counts = np.unique(samples.codes("track"), return_index=True, return_counts=True)
+        for start, count in zip(first, counts, strict=True):
+            if video in (None, videos[start]):
+                rows.append((classes[start], videos[start], split, samples, range(start, start + count)))
+    if not rows:
+        say(f"{shards} has no crops of {video}, so there is no contact sheet.")
+        return
+    seen: dict[str, int] = {}
+    place_in_class = {}
+    for class_name, name, *_ in sorted(rows, key=lambda row: digest(row[1])):
+        place_in_class[name] = seen[class_name] = seen.get(class_name, 0) + 1
+    chosen = sorted(
+        sorted(rows, key=lambda row: (place_in_class[row[1]], digest(row[1])))[:ROWS], key=lambda row: row[:2]
+    )
+    captioned = []
+    for _, name, split, samples, span in chosen:
+        numbers = np.unique(np.linspace(span[0], span[-1], COLUMNS).round().astype(int))
+        captioned.append((f"{name} ({split})", [samples.jpeg(number) for number in numbers]))
+    if not is_contact_sheet(out / "crops.jpg"):
+        refuse_to_replace([out / "crops.jpg"])
+    contact_sheet(captioned, out / "crops.jpg")
+    say(f"Wrote {out / 'crops.jpg'}")
+
+
+def clip(videos: Path, boxes: Sequence[Path], video: str, out: Path) -> str:
+    """Draw the boxes into one video, named by its path or the end of it. Returns its full name."""
+    name, info, tracks = scan_one(videos, boxes, video)
+    target = out / f"{Path(name).stem}.boxes.mp4"
+    refuse_to_replace([target])
+    boxed_clip(videos / name, info, tracks, target)
+    say(f"Wrote {target}")
+    return name

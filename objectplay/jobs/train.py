@@ -1,0 +1,72 @@
+"""The jobs from shards to an accuracy. Each imports its stage, and so torch, only when it runs."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from objectplay import revisions
+from objectplay.core.errors import out_of_memory
+from objectplay.jobs import launch
+from objectplay.params import Params
+from objectplay.stages import STAGES
+from objectplay.workspace import first_release
+from objectplay.workspace.outputs import lock_output
+
+Check = Callable[[], None]  # runs just before a result is moved into place, and may refuse it
+
+
+@out_of_memory("Lower train.batch_size, or the profile's image_size.")
+def pretrain(params: Params, shards: Path, out: Path, check: Check = lambda: None) -> None:
+    launch.need_training_extra()
+    settings, version = params.pretraining, revisions.version("pretrain")
+    if "TORCHELASTIC_RUN_ID" in os.environ:
+        launch.end_with_parent()
+    elif params.devices > 1 and "RANK" not in os.environ:
+        launch.restart_under_torchrun(shards, settings, params.devices)
+    from objectplay.training.engine.pretrain import pretrain
+
+    if os.environ.get("RANK", "0") != "0":  # it writes nothing
+        pretrain(launch.open_shards(shards, settings.pairs.fps), settings, out, cache=out, live_history=out)
+        return
+    with lock_output(out) as output:
+        output.reserve(STAGES["pretrain"].file_names)
+        opened = launch.open_shards(shards, settings.pairs.fps)
+        first_release.adopt_cache(output, "checkpoint", "pretrain")
+        cache = output.cache("checkpoint", version)
+        # A finished run keeps its own history until the new one replaces all of it.
+        live = (cache if (out / "run.json").exists() else out) / "history.csv"
+        pretrain(opened, settings, output.staging, cache=cache, live_history=live)
+        check()
+        output.publish()
+        output.clear_cache("checkpoint")
+
+
+@out_of_memory("Lower evaluate.label_fraction, or free the device of other work.")
+def evaluate(params: Params, shards: Path, run: Path, out: Path, check: Check = lambda: None) -> None:
+    launch.need_training_extra()
+    from objectplay.training.evaluation.evaluate import evaluate
+
+    with lock_output(out) as output:
+        output.reserve(STAGES["evaluate"].file_names)
+        evaluate(shards, run, params.evaluate, output.staging, validate=params.validation)
+        check()
+        output.publish()
+
+
+@out_of_memory("Free the device of other work, or list a smaller data set in transfer.datasets.")
+def transfer(
+    params: Params,
+    dataset: Path,
+    run: Path,
+    out: Path,
+    check: Check = lambda: None,
+    cache: Path | None = None,
+) -> None:
+    launch.need_training_extra()
+    from objectplay.training.evaluation.transfer import transfer
+
+    with lock_output(out) as output:
+        output.reserve(STAGES["transfer"].file_names)
+        transfer(dataset, run, params.transfer, output.staging, cache=cache)
+        check()
+        output.publish()

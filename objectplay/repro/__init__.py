@@ -1,0 +1,1 @@
+"""The stages as `dvc repro` runs them, and the checks that keep their results current."""

@@ -1,0 +1,77 @@
+"""What would make DVC fail late, or give a wrong result, checked before any work."""
+
+import re
+from pathlib import Path
+
+from objectplay.core.errors import UserError, refuse_if_any
+from objectplay.core.settings import parse_yaml
+from objectplay.params import FILE, Params
+from objectplay.stages import BOXES, BUILD, DIGESTS, LOCK, PIPELINE, SHARDS, STAGES, STAMPS
+from objectplay.workspace.init import name_folders
+
+
+def is_outdated(path: Path) -> bool:
+    """Whether a dvc.yaml or dvc.lock is of objectplay 0.1, where one stage wrote the shards of all rates."""
+    return path.exists() and bool(
+        re.search(r"objectplay stage shard\b(?!\s+--rate)", path.read_text("utf-8"))
+    )
+
+
+def refuse_outdated_workspace() -> None:
+    for path in filter(is_outdated, (PIPELINE, LOCK)):
+        raise UserError(
+            f"{path} is from an earlier objectplay. Run `objectplay upgrade` once. It keeps your values, "
+            "comments, stages and finished results."
+        )
+
+
+def refuse_linked_outputs(*folders: Path) -> None:
+    """DVC writes no output through a link that leaves the workspace."""
+    for folder in (BUILD, SHARDS, DIGESTS, STAMPS, *SHARDS.glob("*fps"), *folders):
+        for part in (*reversed(folder.parents), folder):
+            if not part.resolve().is_relative_to(Path.cwd()):
+                raise UserError(
+                    f"{part} is a link to {part.resolve()}, outside the workspace, and DVC writes no output "
+                    "there. Make it a folder. These may be links: the video folder (such as data/toybox), "
+                    "box files, transfer data sets, .dvc/cache, and the whole workspace. To have the shards "
+                    "on another disk, move the workspace there."
+                )
+
+
+def refuse_unwatchable_params(params: Params) -> None:
+    """DVC knows none of our defaults, and would find a key missing only when it reaches the stage."""
+    typed = parse_yaml(FILE, FILE)
+    every = (key for name in ["", *params.datasets] for s in STAGES.values() for key in s.keys(params, name))
+    keys = dict.fromkeys(key for key in every if not key.endswith("."))  # that of no data set
+    refuse_if_any(
+        [f"{FILE} lacks {key}, which dvc.yaml watches." for key in keys if not _has(typed, key)],
+        "`objectplay upgrade` adds the default.",
+    )
+    if not name_folders(typed["crops"]["rates"], params.crops.rates):
+        raise UserError(
+            f"{FILE}: DVC names a folder after each of crops.rates. Write it as {params.crops.rates}."
+        )
+    if params.pairs.fps not in params.crops.rates:
+        raise UserError(f"{FILE}: pairs.fps is {params.pairs.fps}, which crops.rates must list.")
+
+
+def refuse_unusable_gap(params: Params) -> None:
+    """Before decoding, which may take hours."""
+    import numpy as np
+
+    from objectplay.pipeline.stages import tables
+    from objectplay.training.data.pairing import find_partners
+
+    pairs = params.pretraining.canonical().pairs
+    if pairs.gap == "any":
+        return
+    table, _ = tables.load(BOXES)
+    rows = table.filter((table["rate"].to_numpy() == pairs.fps) & (table["split"].to_numpy() == "train"))
+    if len(rows):
+        tracks = np.unique(rows["key_stem"].to_numpy(), return_inverse=True)[1]
+        find_partners(tracks, rows["step"].to_numpy(), pairs)
+
+
+def _has(node: object, key: str) -> bool:
+    first, _, rest = key.partition(".")
+    return isinstance(node, dict) and first in node and (not rest or _has(node[first], rest))

@@ -1,0 +1,1 @@
+"""Many training runs from one file: planning them, running them, and their report."""

@@ -1,0 +1,1 @@
+"""Folders that we write into: a new workspace, and each command's output."""

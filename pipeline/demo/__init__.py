@@ -1,0 +1,1 @@
+"""The demo's videos, which are rendered rather than downloaded."""

@@ -1,0 +1,1 @@
+"""Video files: inspecting, decoding, cropping and writing them."""

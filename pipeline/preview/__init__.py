@@ -1,0 +1,1 @@
+"""Pictures for checking the boxes and the crops."""

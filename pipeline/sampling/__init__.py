@@ -1,0 +1,1 @@
+"""Which frames are sampled, with which rectangle, for which split. Pure functions."""

@@ -1,0 +1,40 @@
+"""A track's samples: the frame of each step, its interpolated box, and the square to cut out."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from objectplay.pipeline.sampling import clock, geometry
+from objectplay.pipeline.track import Track
+from objectplay.pipeline.video import VideoInfo
+
+BOX_SOURCES = np.array(["interpolated", "annotated", "repaired"])
+
+
+def boxes_at(track: Track, video: VideoInfo, frames: np.ndarray) -> np.ndarray:
+    """The clipped box at each of the frames; NaN where there is none."""
+    if not track.frames:
+        return np.full((len(frames), 4), np.nan)
+    given = np.array([box or [np.nan] * 4 for box in track.boxes], np.float64)
+    ticks = video.ticks()
+    clipped = geometry.clip(given, video.width, video.height)
+    return geometry.interpolate(ticks[frames], ticks[track.frames], clipped)
+
+
+def crops_of(video: VideoInfo, boxes: np.ndarray) -> np.ndarray:
+    """The rectangle to cut out for each box."""
+    return geometry.square(boxes, video.width, video.height, video.pixel_aspect)
+
+
+def sample_track(track: Track, video: VideoInfo, rates: Sequence[int]) -> dict[str, np.ndarray]:
+    """Columns with a row for each sample, by rate and step. `box_source` is a place in BOX_SOURCES."""
+    steps, frames = zip(*(clock.sample(track, video, rate) for rate in rates), strict=True)
+    rows = {"rate": np.repeat(rates, list(map(len, steps))), "step": np.concatenate(steps)}
+    rows["frame"] = frame = np.concatenate(frames)
+    rows["timestamp"] = video.seconds()[frame]
+    rows["box"] = boxes_at(track, video, frame)
+    rows = {name: values[~np.isnan(rows["box"][:, 0])] for name, values in rows.items()}
+    rows["crop"] = crops_of(video, rows["box"]).astype(np.int64)
+    source = dict.fromkeys(track.frames, 1) | dict.fromkeys(track.repaired, 2)
+    rows["box_source"] = np.array([source.get(frame, 0) for frame in rows["frame"].tolist()], np.int8)
+    return rows

@@ -1,0 +1,114 @@
+"""The boxes stage: one row for each sample, with its frame, box, crop and split."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from objectplay.core.console import say
+from objectplay.core.errors import UserError
+from objectplay.core.files import digest, write_json
+from objectplay.pipeline.manifest import Manifest
+from objectplay.pipeline.sampling import split
+from objectplay.pipeline.sampling.samples import BOX_SOURCES, sample_track
+from objectplay.pipeline.settings import Split
+from objectplay.pipeline.stages import tables
+from objectplay.pipeline.track import Track
+
+
+def boxes(manifest_path: Path, rates: Sequence[int], settings: Split, out: Path, counts_out: Path) -> None:
+    """Write the table of samples, ordered by track, rate and step, and a count of what it holds."""
+    manifest = Manifest.load(manifest_path)
+    sampled = [(track, sample_track(track, manifest.videos[track.video], rates)) for track in manifest.tracks]
+    tracks = [track for track, rows in sampled if len(rows["step"])]
+    unsampled = sorted(set(manifest.videos) - {track.video for track in tracks})
+    if unsampled:
+        say(f"These videos give no sample, as no step falls among their boxes: {', '.join(unsampled)}")
+    if lone := [track.video for track in manifest.tracks if sum(map(bool, track.boxes)) == 1]:
+        say(
+            f"These videos have one box, so give one sample at most: {', '.join(lone)}. "
+            "Frames are sampled from a video's first box to its last, so give a box about once a second."
+        )
+    columns = {name: np.concatenate([rows[name] for _, rows in sampled]) for name in sampled[0][1]}
+    for rate in sorted(set(rates) - set(np.unique(columns["rate"]).tolist())):
+        raise UserError(f"No video gives a sample at {rate} fps. Add boxes, or take it out of crops.rates.")
+
+    classes = sorted({track.class_name for track in tracks}, key=lambda name: (name.casefold(), name))
+    class_ids = {name: number for number, name in enumerate(classes)}
+    splits = split.assign(manifest.tracks, settings, manifest.excluded_objects)
+    split.refuse_shared_videos(tracks, manifest.videos, splits)
+    of_track = pa.table(
+        {
+            "key_stem": _key_stems(tracks),
+            "class": [track.class_name for track in tracks],
+            "class_id": [class_ids[track.class_name] for track in tracks],
+            "object": [track.object for track in tracks],
+            "video": [track.video for track in tracks],
+            "motion": [track.motion for track in tracks],
+            "split": [splits[track.object] for track in tracks],
+        }
+    )
+    lengths = [len(rows["step"]) for _, rows in sampled if len(rows["step"])]
+    table = of_track.take(np.repeat(np.arange(len(tracks)), lengths))
+    columns["box_source"] = BOX_SOURCES[columns["box_source"]]
+    for name, values in columns.items():
+        array = pa.array(values.ravel())
+        if values.ndim == 2:
+            array = pa.ListArray.from_arrays(np.arange(len(values) + 1, dtype=np.int32) * 4, array)
+        table = table.append_column(name, array)
+
+    drawn = any(not track.split for track in tracks)
+    note = {
+        "classes": classes,
+        "source": manifest.source,
+        "credit": manifest.credit,
+        "settings": {"split": settings.model_dump() if drawn else "given", "exclude": manifest.exclude},
+        "excluded": manifest.excluded,
+        "videos": {track.video: manifest.videos[track.video].content for track in tracks},
+    }
+    tables.save(out, table, note)
+    counts = _counts(table, manifest, unsampled)
+    write_json(counts_out, counts)
+    for name, of_rate in counts["samples"].items():
+        say(f"{name}: {of_rate['all']:,} samples, {of_rate['test']:,} of them test.")
+    if changed := [f"{what} {count}" for what, count in counts["boxes"].items() if count]:
+        say(f"Boxes: {', '.join(changed)}.")
+
+
+def _key_stems(tracks: Sequence[Track]) -> list[str]:
+    """The start of each track's sample keys: readable, safe as a file name, free of dots, and distinct."""
+    tracks_in_video = Counter(track.video for track in tracks)
+    stems = []
+    for track in tracks:
+        letters = unicodedata.normalize("NFKD", Path(track.video).stem).encode("ascii", "ignore").decode()
+        identity = [track.video] if tracks_in_video[track.video] == 1 else [track.video, track.object]
+        stems.append("_".join([*re.findall("[A-Za-z0-9]+", letters[:60]), digest(*identity)[:12]]))
+    return stems
+
+
+def _counts(table: pa.Table, manifest: Manifest, unsampled: list[str]) -> dict[str, Any]:
+    samples: dict[str, dict[str, Any]] = {}
+    groups = Counter(zip(*(table[name].to_pylist() for name in ("rate", "split", "class")), strict=True))
+    for (rate, part, class_name), count in sorted(groups.items()):
+        of_rate = samples.setdefault(f"{rate}fps", {"all": 0, "train": 0, "test": 0, "classes": {}})
+        of_rate["all"] += count
+        of_rate[part] += count
+        of_rate["classes"].setdefault(class_name, {"train": 0, "test": 0})[part] = count
+    return {
+        "samples": samples,
+        "videos": {
+            "sampled": len(manifest.videos) - len(unsampled),
+            "without_samples": len(unsampled),
+            "excluded": len(manifest.excluded),
+        },
+        "boxes": {
+            "repaired": sum(len(track.repaired) for track in manifest.tracks),
+            "out_of_view": sum(track.boxes.count(None) for track in manifest.tracks),
+            **{f"dropped_{reason}": count for reason, count in manifest.dropped.items()},
+        },
+    }

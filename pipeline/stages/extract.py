@@ -1,0 +1,96 @@
+"""The extract stage: decode each video once for all its tracks and rates, and encode its crops."""
+
+from collections.abc import Callable, Iterator
+from itertools import repeat
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+
+from objectplay.core.console import say
+from objectplay.core.errors import UserError, refuse_if_any
+from objectplay.core.files import atomic, digest, fingerprint
+from objectplay.core.parallel import map_in_threads
+from objectplay.pipeline.manifest import Manifest
+from objectplay.pipeline.media.crop import Cropper, to_jpeg
+from objectplay.pipeline.media.decode import CannotSkip, decode_plainly, decode_sparsely
+from objectplay.pipeline.settings import Crops
+from objectplay.pipeline.stages import crop_files, tables
+from objectplay.pipeline.stages.crop_files import VideoCrops
+from objectplay.pipeline.video import VideoInfo
+
+# The file that holds a video's crops already, if there is one under another name than extract gives it.
+FindEarlier = Callable[[VideoCrops, VideoInfo], Path | None]
+
+
+def extract(
+    videos: Path,
+    manifest: Path,
+    boxes: Path,
+    settings: Crops,
+    out: Path,
+    *,
+    cache: Path,
+    workers: int,
+    find_earlier: FindEarlier | None = None,
+) -> None:
+    """Write `out/crops/` and `out/crops.parquet`, with a JPEG for each row of `boxes`.
+
+    Each video's file is made in `cache`, under a digest of all that it depends on, and linked into `out`.
+    So the next run decodes only what has changed, and the crops are on the disk once.
+    """
+    infos = Manifest.load(manifest).videos
+    wanted = crop_files.wanted_crops(tables.load(boxes)[0])
+    made_with = [settings.size, settings.quality, av.__version__, cv2.__version__]
+    files = {}
+    for name, crops in wanted.items():
+        key = digest(name, vars(infos[name]), crops.frames.tolist(), crops.rectangles.tolist(), made_with)
+        files[name] = cache / f"{key}.bin"
+        if find_earlier and not files[name].exists() and (earlier := find_earlier(crops, infos[name])):
+            earlier.rename(files[name])
+    for outdated in set(cache.iterdir()) - set(files.values()):
+        outdated.unlink()
+
+    # The largest first, so that no core is left alone with a long video at the end.
+    todo = sorted((name for name in files if not files[name].exists()), key=lambda n: -infos[n].size_bytes)
+    say(f"Decoding {len(todo)} of {len(files)} videos.")
+    threads = min(max(1, workers // max(1, len(todo))), 16)
+    cv2.setNumThreads(1)
+
+    def job(name: str) -> None:
+        extract_video(videos / name, infos[name], wanted[name], settings, files[name], threads=threads)
+
+    problems: list[str] = []
+    list(map_in_threads(job, todo, title="extract", workers=workers, problems=problems))
+    refuse_if_any(problems, "Restore each such video, or leave it out with the profile's `exclude`.")
+    crop_files.gather(wanted, files, {"size": settings.size, "quality": settings.quality}, out)
+
+
+def extract_video(
+    path: Path, video: VideoInfo, crops: VideoCrops, settings: Crops, out: Path, *, threads: int
+) -> None:
+    """Write one video's crop file, whole or not at all."""
+    cropper = Cropper(video)
+    numbers, crops_in_frame = (values.tolist() for values in np.unique(crops.frames, return_counts=True))
+
+    def jpeg(frame: av.VideoFrame, number: int, rectangle: np.ndarray) -> bytes:
+        try:
+            return to_jpeg(cropper.cut(frame, rectangle.tolist()), settings.size, settings.quality)
+        except (av.FFmpegError, cv2.error, ValueError) as error:
+            cause = " ".join(str(error).split())
+            raise UserError(f"{path}: frame {number} cannot be cropped ({cause}).") from None
+
+    def write(decoded: Iterator[av.VideoFrame]) -> None:
+        frames = (same for pair in zip(decoded, crops_in_frame, strict=True) for same in repeat(*pair))
+        with atomic(out) as partial:
+            crop_files.write(
+                partial, (jpeg(*c) for c in zip(frames, crops.frames, crops.rectangles, strict=True))
+            )
+            if fingerprint(path) != video.fingerprint:
+                raise UserError(f"{path}: has changed since it was scanned. Run the command again.")
+
+    try:
+        write(decode_sparsely(path, video, numbers, threads))
+    except CannotSkip:
+        write(decode_plainly(path, video, numbers))

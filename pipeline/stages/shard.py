@@ -1,0 +1,104 @@
+"""The shard stage: pack the crops as WebDataset shards, a folder for each rate.
+
+The tars are written with the standard library, as importing `webdataset` would import torch.
+"""
+
+import json
+import math
+import os
+import tarfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from objectplay.core.console import progress
+from objectplay.core.files import digest, sha256, write_json, write_text
+from objectplay.pipeline.stages import crop_files, tables
+from objectplay.pipeline.stages.card import FIELDS, data_card
+
+FORMAT_VERSION = 1
+LOADER_WORKERS = 8  # each gets as many shards as the others
+SHARD_BYTES = 256 << 20
+ORDER_SEED = 0
+
+
+def shard(boxes: Path, crops: Path, out: Path, rates: Sequence[int]) -> None:
+    """Write `out/<rate>fps/` for these rates, from the table of samples and the folder that extract wrote."""
+    table, about = tables.load(boxes)
+    places, encoding = tables.load(crops / crop_files.TABLE)
+    for name in places.column_names:
+        table = table.append_column(name, places[name])
+    of_row = table["rate"].to_numpy()
+    with progress("shard", int(np.isin(of_row, rates).sum())) as advance:
+        for rate in rates:
+            folder = out / f"{rate}fps"
+            folder.mkdir(parents=True)
+            shards, samples = [], []
+            for name, split, tracks in _distribute(table.filter(of_row == rate)):
+                samples.append(_write_tar(folder / name, tracks, crops / crop_files.FOLDER))
+                count = len(samples[-1])
+                shards.append(
+                    {"name": name, "split": split, "samples": count, "sha256": sha256(folder / name)}
+                )
+                advance(count)
+            of_rate = pa.concat_tables(samples)
+            pq.write_table(of_rate, folder / "samples.parquet")
+            index: dict[str, Any] = {"format_version": FORMAT_VERSION, "rate": rate, **about}
+            index["settings"] = encoding | about["settings"]
+            index |= {"samples_sha256": sha256(folder / "samples.parquet"), "shards": shards}
+            index["videos"] = index.pop("videos", {})  # the longest entry goes last
+            write_text(folder / "README.md", data_card(index, of_rate))
+            write_json(folder / "index.json", index)
+
+
+def _distribute(table: pa.Table) -> Iterator[tuple[str, str, list[pa.Table]]]:
+    """Each shard's name, split and tracks. Tracks go to the shards in a seeded order, so that classes mix."""
+    by_track = tables.group_by(table, "key_stem").values()
+    shuffled = sorted(by_track, key=lambda rows: digest(ORDER_SEED, rows["video"][0].as_py()))
+    for split in ("train", "test"):
+        tracks = [rows for rows in shuffled if rows["split"][0].as_py() == split]
+        size = sum(rows["size"].to_numpy().sum() for rows in tracks)
+        count = min(len(tracks), LOADER_WORKERS * math.ceil(size / SHARD_BYTES / LOADER_WORKERS))
+        for number in range(count):
+            yield f"{split}-{number:06}.tar", split, tracks[number::count]
+
+
+def _with_jpegs(tracks: list[pa.Table], crops: Path) -> Iterator[tuple[dict[str, Any], bytes]]:
+    """Each sample's row, and its JPEG from the folder of crop files."""
+    for rows in tracks:
+        with (crops / rows["file"][0].as_py()).open("rb") as file:
+            for row in (
+                row for batch in rows.drop_columns("file").to_batches(1024) for row in batch.to_pylist()
+            ):
+                yield row, os.pread(file.fileno(), row["size"], row["offset"])
+
+
+def _write_tar(path: Path, tracks: list[pa.Table], crops: Path) -> pa.Table:
+    """Write one shard, and return its rows of samples.parquet."""
+    keys, offsets = [], []
+    rows = pa.concat_tables(tracks)
+    with path.open("wb", buffering=1 << 20) as tar:
+        position = 0
+        for row, jpeg in _with_jpegs(tracks, crops):
+            keys.append(key := f"{row['key_stem']}_{row['step']:06}")
+            offsets.append(position + tarfile.BLOCKSIZE)
+            position += tar.write(
+                _member(f"{key}.jpg", jpeg)
+                + _member(f"{key}.cls", b"%d" % row["class_id"])
+                + _member(f"{key}.json", json.dumps({name: row[name] for name in FIELDS}).encode())
+            )
+        tar.write(bytes(2 * tarfile.BLOCKSIZE))
+    fields = {name: rows[name] for name in FIELDS}
+    return pa.table(
+        {"key": keys, **fields, "shard": [path.name] * len(keys), "offset": offsets, "size": rows["size"]}
+    )
+
+
+def _member(name: str, content: bytes) -> bytes:
+    header = tarfile.TarInfo(name)
+    header.size = len(content)
+    return header.tobuf(tarfile.USTAR_FORMAT) + content + bytes(-len(content) % tarfile.BLOCKSIZE)

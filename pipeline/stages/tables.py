@@ -1,0 +1,26 @@
+"""The Parquet tables that pass between stages, each with a note in JSON."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+
+def save(path: Path, table: pa.Table, note: dict[str, Any]) -> None:
+    pq.write_table(table.replace_schema_metadata({"note": json.dumps(note)}), path)
+
+
+def load(path: Path) -> tuple[pa.Table, dict[str, Any]]:
+    table = pq.ParquetFile(path).read()
+    return table.replace_schema_metadata(), json.loads(table.schema.metadata[b"note"])
+
+
+def group_by(table: pa.Table, column: str) -> dict[str, pa.Table]:
+    """The rows of each value of a column, in which equal values must stand together."""
+    runs = table[column].combine_chunks().dictionary_encode()
+    counts = np.bincount(runs.indices.to_numpy())
+    starts = counts.cumsum() - counts
+    return {name: table.slice(starts[i], counts[i]) for i, name in enumerate(runs.dictionary.to_pylist())}

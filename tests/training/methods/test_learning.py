@@ -1,0 +1,46 @@
+"""What the training loop feeds the network, and that the network learns from it."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from tests.clips import PANEL, make_clip, number_in
+from tests.support import build, trainer_on
+
+pytestmark = pytest.mark.usefixtures("one_thread")
+
+
+def test_the_two_views_of_a_pair_are_frames_at_the_gap(tmp_path):
+    make_clip(tmp_path / "videos/a.mp4", 80, fps=10)
+    shards = build(tmp_path, [("a.mp4", "toy", 1, frame, *PANEL) for frame in (0, 79)])
+    trainer, fed = trainer_on(shards, "image_size=64", "pairs.gap=2", "pairs.mode=fixed"), []
+    trainer.augmenter.apply = lambda images, *draws: fed.extend(images.permute(0, 2, 3, 1).numpy())
+    trainer.backward = lambda views, labels: 0
+    trainer.epoch(0, lambda: None)
+    anchors, positives = np.reshape([number_in(image) for image in fed], (-1, 2)).T
+    assert sorted(anchors) == list(range(0, 80, 10)) and set(abs(positives - anchors)) == {20}
+
+
+def test_the_weights_move_at_the_rate_of_a_warm_up_and_then_a_cosine(shards):
+    changes = ["epochs=3", "train.lr=0.5", "train.warmup=0.25", "train.momentum=1e-9", "train.weight_decay=0"]
+    trainer, places = trainer_on(shards, *changes), [0.0]
+    bias = trainer.method.head[-1].bias.detach().zero_()
+
+    def unit_gradient(views, labels):
+        trainer.method.head[-1].bias.grad = -torch.ones_like(bias)
+        return 0
+
+    trainer.backward = unit_gradient
+    for epoch in range(3):
+        trainer.epoch(epoch, lambda: places.append(bias[0].item()))
+    cosine = [0.25 * (1 + math.cos(math.pi * step / 9)) for step in range(9)]
+    assert np.diff(places) == pytest.approx([0.5 / 3, 1 / 3, 0.5, *cosine], abs=1e-5)
+
+
+def test_simclr_learns_to_pick_out_its_partner(shards):
+    trainer = trainer_on(shards, "epochs=8", "pairs.fps=3", "train.lr=0.02", "train.temperature=0.2")
+    history = [trainer.epoch(epoch, lambda: None) for epoch in range(8)]
+    assert history[-1].loss < history[0].loss - 0.4 and history[-1].spread > 0.3
+    assert history[-1].accuracy > 200 / 31  # a view has 31 others to pick from

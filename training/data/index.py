@@ -1,0 +1,64 @@
+"""Finding each rate's folder of shards, and reading its index.json."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from objectplay.core.errors import UserError
+from objectplay.core.files import digest, read_json
+
+FORMAT_VERSION = 1
+FIRST_MEMBER = rb"^\w*[0-9a-f]{12}_\d{6}\.jpg\0"
+
+
+def rate_folders(path: Path) -> dict[int, Path]:
+    """The folder of each rate. `path` is their parent, or one of them."""
+    found = {}
+    if _holds_shards(path) and (path / "index.json").exists():
+        rate = read_json(path / "index.json")["rate"]
+        found[rate] = path
+        if path.resolve().name != f"{rate}fps":
+            return found
+        path = path.resolve().parent
+    for folder in path.glob("*fps"):
+        if folder.name[:-3].isdecimal() and _holds_shards(folder):
+            found.setdefault(int(folder.name[:-3]), folder)
+    if not found:
+        raise UserError(f"{path} holds no shards. Make them with `objectplay build`, or `dvc pull` them.")
+    return dict(sorted(found.items()))
+
+
+def _holds_shards(folder: Path) -> bool:
+    """Whole or not. A folder with only a user's files is no rate, whatever its name."""
+    index = folder / "index.json"
+    if index.is_file() and b'"samples_sha256"' in index.read_bytes():
+        return True
+    return any(map(starts_with_a_sample, folder.glob("*-000000.tar")))
+
+
+def starts_with_a_sample(tar: Path) -> bool:
+    """Whether the first member has a name such as objectplay gives."""
+    with tar.open("rb") as file:
+        return bool(re.match(FIRST_MEMBER, file.read(100)))
+
+
+def read_index(folder: Path) -> dict[str, Any]:
+    if not (folder / "index.json").exists():
+        raise UserError(f"{folder} has no index.json, so its build did not finish. Build it again.")
+    index = read_json(folder / "index.json")
+    if index.get("format_version") != FORMAT_VERSION:
+        raise UserError(
+            f"{folder} has shard format {index.get('format_version')}, and this objectplay "
+            f"reads format {FORMAT_VERSION}. Upgrade objectplay."
+        )
+    return index
+
+
+def checksums(index: dict[str, Any]) -> dict[str, str]:
+    """Each tar's SHA-256, by its name."""
+    return {Path(shard["name"]).name: shard["sha256"] for shard in index["shards"]}
+
+
+def shards_digest(index: dict[str, Any]) -> str:
+    """Differs wherever an image or a sample's field does."""
+    return digest(checksums(index))

@@ -1,0 +1,1 @@
+"""The pretrain stage: the loop, checkpoints and several processes."""

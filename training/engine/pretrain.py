@@ -1,0 +1,121 @@
+"""The pretrain stage: train epoch by epoch, with a checkpoint after each, and write the run."""
+
+import io
+import math
+import platform
+import time
+from importlib.metadata import version
+from pathlib import Path
+
+import torch
+
+from objectplay.core.console import progress, say
+from objectplay.core.errors import UserError
+from objectplay.core.files import digest
+from objectplay.training.data import augment
+from objectplay.training.data.batches import Batches
+from objectplay.training.data.shards import Shards
+from objectplay.training.engine.checkpoint import Checkpoint, portable, save_tensors
+from objectplay.training.engine.history import History
+from objectplay.training.engine.pair_picture import draw_pairs
+from objectplay.training.engine.ranks import Ranks, process_group
+from objectplay.training.engine.trainer import Trainer
+from objectplay.training.hardware import Hardware, choose_hardware
+from objectplay.training.methods.method import Method
+from objectplay.training.run_record import HardwareRecord, RunRecord
+from objectplay.training.settings import Pretraining
+
+GPU_CHECKPOINT_SECONDS = 10  # a GPU's epoch can take less time than writing a checkpoint does
+
+
+def pretrain(shards: Shards, settings: Pretraining, out: Path, *, cache: Path, live_history: Path) -> None:
+    """Write the run to `out`, continuing from a checkpoint in `cache`. Only the main rank uses either."""
+    hardware = choose_hardware()
+    with process_group(hardware) as ranks:
+        batches = Batches(shards, settings, ranks=ranks.count)
+        trainer, history = Trainer(batches, settings, hardware, ranks), History(settings.epochs)
+        state = trainer.state() | {"history": history.tensor}
+        identity = digest(settings.canonical().model_dump(), shards.digest)
+        checkpoint = Checkpoint(cache / "checkpoint.safetensors", state, identity)
+
+        def save() -> None:
+            if ranks.is_main:
+                checkpoint.save()
+                history.write(live_history)
+
+        if ranks.is_main:
+            checkpoint.restore()
+            _announce(batches, settings.epochs, hardware, ranks, len(history), live_history)
+            history.write(live_history)
+        ranks.broadcast(state.values(), hardware)
+        trainer.compile_if_it_pays(settings.epochs - len(history))
+
+        steps, saved_at = batches.per_epoch, time.perf_counter()
+        with progress(
+            "pretrain", settings.epochs * steps, done=len(history) * steps, show=ranks.is_main
+        ) as advance:
+            for epoch in range(len(history), settings.epochs):
+                result = trainer.epoch(epoch, advance)
+                if not math.isfinite(result.loss):
+                    raise UserError(f"The loss is not finite in epoch {epoch + 1}. Lower train.lr.")
+                history.append(result)
+                speed = f"{result.views_per_second:,.0f} views/s"
+                advance(0, f"epoch {epoch + 1}/{settings.epochs}, loss {result.loss:.3f}, {speed}")
+                too_soon = hardware.is_gpu and time.perf_counter() - saved_at < GPU_CHECKPOINT_SECONDS
+                if epoch + 1 == settings.epochs or not too_soon:
+                    save()
+                    saved_at = time.perf_counter()
+    if ranks.is_main:
+        history.write(out / "history.csv")
+        _write_weights(trainer.method, out)
+        draw_pairs(batches, settings, out / "pairs.png")
+        _record(shards, batches, settings, hardware, ranks).write(out / "run.json")
+
+
+def _announce(
+    batches: Batches, epochs: int, hardware: Hardware, ranks: Ranks, done: int, history: Path
+) -> None:
+    say(
+        f"Training on {len(batches.samples):,} images, {epochs} epochs of {batches.per_epoch} steps, on "
+        f"{ranks.count} × {hardware.name} in {str(hardware.precision).removeprefix('torch.')}. "
+        f"History: {history}"
+    )
+    if share := batches.sampler.unpaired_share:
+        say(f"{share:.1%} of the anchors have no partner, and give way to draws from the rest.")
+    if done:
+        say(f"Continuing after epoch {done}.")
+
+
+def _write_weights(method: Method, out: Path) -> None:
+    weights = io.BytesIO()  # torch itself would not say that the disk is full
+    torch.save(portable(method.encoder.state_dict()), weights)
+    (out / "encoder.pt").write_bytes(weights.getbuffer())
+    save_tensors(out / "head.safetensors", method.head.state_dict())
+
+
+def _record(
+    shards: Shards, batches: Batches, settings: Pretraining, hardware: Hardware, ranks: Ranks
+) -> RunRecord:
+    libraries, samples = ("objectplay", "torch", "torchvision", "numpy", "pillow"), batches.samples
+    return RunRecord(
+        image_size=settings.image_size,
+        mean=augment.MEAN,
+        std=augment.STD,
+        settings=settings,
+        train_images=len(samples),
+        train_steps=settings.epochs * batches.per_epoch,
+        batch_size=batches.size,
+        unpaired_share=batches.sampler.unpaired_share,
+        hardware=HardwareRecord(
+            device=hardware.name,
+            precision=str(hardware.precision),
+            ranks=ranks.count,
+            threads=torch.get_num_threads(),
+        ),
+        versions={"python": platform.python_version()} | {name: version(name) for name in libraries},
+        shards_digest=shards.digest,
+        classes=shards.index["classes"],
+        train_objects=samples.names("object"),
+        train_videos=samples.names("video"),
+        train_video_contents=sorted(set(samples.video_contents().values())),
+    )

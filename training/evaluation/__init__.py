@@ -1,0 +1,1 @@
+"""The evaluate and transfer stages, which score a frozen encoder."""

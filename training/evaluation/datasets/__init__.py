@@ -1,0 +1,1 @@
+"""The data sets that an encoder is transferred to."""

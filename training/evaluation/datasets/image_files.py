@@ -1,0 +1,83 @@
+"""Reading a user's image file, in any format that Pillow decodes by itself."""
+
+import struct
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+Image.preinit()  # first, so that the common formats are tried first
+Image.init()
+# Pillow hands EPS to Ghostscript, and an IPTC file may hold an EPS.
+FORMATS = [name for name in Image.ID if name not in ("EPS", "IPTC")]
+_TO_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+class UnreadableImage(Exception):
+    """The message gives the reason."""
+
+
+def load_image(source: Path | np.ndarray, size: int) -> np.ndarray:
+    """The upright image's central square as RGB bytes. What is transparent becomes white."""
+    image = _decode(source, size) if isinstance(source, Path) else Image.fromarray(source)
+    return np.asarray(ImageOps.fit(image, (size, size), Image.Resampling.BILINEAR))
+
+
+def decodes(path: Path) -> bool:
+    """Opening is not enough: Pillow also opens videos and HDF5 files."""
+    try:
+        _decode(path, 1)
+    except UnreadableImage:
+        return False
+    return True
+
+
+def _decode(path: Path, size: int) -> Image.Image:
+    try:
+        if not path.is_file():  # opening a pipe would wait for ever
+            raise UnreadableImage("not a file")
+        with Image.open(path, formats=FORMATS) as stored:
+            stored.draft(None, (2 * size, 2 * size))  # a large JPEG then decodes at a fraction of its size
+            stored.load()
+            image = _eight_bit(stored) if stored.mode[0] in "IF" else stored
+            if image.has_transparency_data:
+                image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+            image, to_upright = image.convert("RGB"), _TO_UPRIGHT.get(_orientation(stored))
+            return image if to_upright is None else image.transpose(to_upright)
+    except UnidentifiedImageError:
+        raise UnreadableImage("not in a known format") from None
+    except MemoryError:
+        raise
+    except Exception as error:  # Pillow's decoders raise a dozen types on damaged files
+        raise UnreadableImage(str(error) or type(error).__name__) from error
+
+
+def _orientation(image: Image.Image) -> int:
+    """This tag alone. `ImageOps.exif_transpose` rewrites all tags, and fails on one of the wrong type."""
+    try:
+        value = image.getexif().get(ExifTags.Base.Orientation, 1)
+        return value[0] if isinstance(value, bytes) else int(value)
+    except (SyntaxError, ValueError, TypeError, IndexError, struct.error):
+        return 1
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    """Deep grey as 8-bit grey. Pillow's own conversion clips to 0-255, whichever value is white."""
+    values = np.asarray(image)
+    low, high = values.min(), values.max()
+    if image.mode.startswith("I;16") or (image.mode == "I" and image.format == "PPM"):
+        bits = getattr(image, "tag_v2", {}).get(ExifTags.Base.BitsPerSample, [16])[0]  # a TIFF may have 12
+        values = values >> (bits - 8)
+    elif image.mode == "F" and low >= 0 and high <= 1:
+        values = np.rint(255 * values)
+    elif not (low >= 0 and high <= 255 and (values == np.rint(values)).all()):
+        raise UnreadableImage(f"its values are {low:g} to {high:g}, and it does not say which is white")
+    return Image.fromarray(values.astype(np.uint8))

@@ -1,0 +1,35 @@
+"""An encoder is never scored on an object that it was trained on."""
+
+from pathlib import Path
+
+from objectplay.core.errors import UserError
+from objectplay.training.data.shards import Samples
+from objectplay.training.run_record import RunRecord
+
+
+def refuse_seen_objects(test: Samples, record: RunRecord, run: Path) -> None:
+    """A video is known by its content, and by its name as well."""
+    trained, contents = set(record.train_video_contents), test.video_contents()
+    videos = {name for name, content in contents.items() if content in trained} | set(record.train_videos)
+    seen = set(test.names("object")) & set(record.train_objects)
+    seen |= set(test.where("video", videos).names("object"))
+    if seen:
+        raise UserError(
+            f"{run} was trained on objects that it would now be scored on: {', '.join(sorted(seen))}. "
+            "The names, the split or validate have changed since. Pretrain again."
+        )
+    if not (trained and contents) and (gone := _perhaps_renamed(test, record)):
+        raise UserError(
+            f"{run} was trained on {min(gone)}, which {test.shards.folder} lacks. It may be a test video "
+            "under another name, and what objectplay 0.1 wrote cannot show that it is not. Build the shards "
+            "and pretrain again, or restore the names."
+        )
+
+
+def _perhaps_renamed(test: Samples, record: RunRecord) -> set[str]:
+    """The run's training videos that these shards lack, unless they are plainly another data set."""
+    shards = test.shards
+    if not set(record.classes) & set(shards.index["classes"]):
+        return set()
+    here = {*shards.samples("train").names("video"), *shards.index.get("excluded", [])}
+    return set(record.train_videos) - here

@@ -1,0 +1,43 @@
+"""What the trainer needs of a method."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from objectplay.training.settings import Train
+
+
+class Loss(NamedTuple):
+    value: Tensor
+    accuracy: Tensor  # the share of views, from 0 to 1, that the method gets right
+
+
+class Method(nn.Module, ABC):
+    """An encoder, the head that trains it, and their loss.
+
+    A step is recorded as a CUDA graph, so neither `forward` nor `loss` may read a tensor's value on the host.
+    """
+
+    head: nn.Module
+
+    def __init__(self, encoder: nn.Module, settings: Train, classes: int) -> None:
+        super().__init__()
+        self.encoder, self.settings = encoder, settings
+
+    def forward(self, views: Tensor) -> Tensor:
+        """A row of outputs for each of this rank's views. It runs in the hardware's precision."""
+        return self.head(self.encoder(views))
+
+    @abstractmethod
+    def loss(self, outputs: Tensor, labels: Tensor) -> Loss:
+        """The loss of all ranks' outputs, which come in fp32.
+
+        A supervised method gets one view of each image, and its class as the label. For any other, views
+        2i and 2i + 1 are a pair, and views have the same label where the pairing could have matched them.
+        """
+
+
+def cross_entropy(logits: Tensor, targets: Tensor) -> Loss:
+    return Loss(F.cross_entropy(logits.float(), targets), (logits.argmax(1) == targets).float().mean())

@@ -1,0 +1,36 @@
+"""SimCLR (Chen et al. 2020): a projection head, and the NT-Xent loss."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from objectplay.training.methods.method import Loss, Method, cross_entropy
+from objectplay.training.model import FEATURES
+from objectplay.training.settings import Train
+
+PROJECTED = 128
+
+
+class SimCLR(Method):
+    def __init__(self, encoder: nn.Module, settings: Train, classes: int) -> None:
+        super().__init__(encoder, settings, classes)
+        nn.Linear(FEATURES, classes)  # unused, but the head that a seed gives depends on this draw
+        self.head = nn.Sequential(nn.Linear(FEATURES, FEATURES), nn.ReLU(), nn.Linear(FEATURES, PROJECTED))
+
+    def loss(self, outputs: Tensor, labels: Tensor) -> Loss:
+        groups = labels if self.settings.false_negatives == "ignore" else None
+        return nt_xent(outputs, self.settings.temperature, groups)
+
+
+def nt_xent(projections: Tensor, temperature: float, groups: Tensor | None = None) -> Loss:
+    """SimCLR's loss. Views 2i and 2i + 1 are a pair, and each must pick the other out of all the rest.
+
+    With `groups`, a number for each view, the other views of a view's own group are not its negatives.
+    """
+    directions = F.normalize(projections.float(), dim=1)
+    views = torch.arange(len(directions), device=directions.device)
+    partners = views ^ 1
+    groups = views if groups is None else groups
+    left_out = (groups[:, None] == groups) & (partners[:, None] != views)
+    similarities = (directions @ directions.T / temperature).masked_fill(left_out, -torch.inf)
+    return cross_entropy(similarities, partners)

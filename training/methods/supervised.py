@@ -1,0 +1,16 @@
+"""The supervised baseline: a linear classifier, trained together with the encoder on all the labels."""
+
+from torch import Tensor, nn
+
+from objectplay.training.methods.method import Loss, Method, cross_entropy
+from objectplay.training.model import FEATURES
+from objectplay.training.settings import Train
+
+
+class Supervised(Method):
+    def __init__(self, encoder: nn.Module, settings: Train, classes: int) -> None:
+        super().__init__(encoder, settings, classes)
+        self.head = nn.Linear(FEATURES, classes)
+
+    def loss(self, outputs: Tensor, labels: Tensor) -> Loss:
+        return cross_entropy(outputs, labels)

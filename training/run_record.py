@@ -1,0 +1,75 @@
+"""run.json: how to feed a run's encoder, and what made it."""
+
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from objectplay.core.errors import UserError
+from objectplay.core.files import read_json, write_json
+from objectplay.training.settings import Pretraining
+
+FORMAT_VERSION = 1
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class EncoderRecord(Record):
+    """All that an encoder's user needs. For an encoder from elsewhere, run.json holds just this."""
+
+    format_version: int = FORMAT_VERSION
+    architecture: str = "resnet18"
+    image_size: int
+    mean: tuple[float, float, float]
+    std: tuple[float, float, float]
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        """From a run.json of this release or any earlier one."""
+        if not path.is_file():
+            raise UserError(f"{path} is missing. Give the folder of a finished `objectplay pretrain`.")
+        stored = read_json(path)
+        if isinstance(stored, dict) and stored.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+            raise UserError(f"{path.parent} has run format {stored['format_version']}. Upgrade objectplay.")
+        try:
+            return cls.model_validate(stored)
+        except ValidationError as error:
+            raise cls._explain(path, error.errors()) from None
+
+    @classmethod
+    def _explain(cls, path: Path, faults: list[Any]) -> UserError:
+        if any(fault["loc"] == ("settings",) and fault["type"] == "missing" for fault in faults):
+            return UserError(
+                f"{path.parent} was not made by `objectplay pretrain`. Score it with `objectplay transfer`."
+            )
+        keys = sorted({str(key) for fault in faults for key in fault["loc"][:1]}) or ["image_size, mean, std"]
+        return UserError(f"{path} must give the encoder's {', '.join(keys)}: {faults[0]['msg']}.")
+
+    def write(self, path: Path) -> None:
+        write_json(path, self.model_dump(by_alias=True))
+
+
+class HardwareRecord(Record):
+    device: str
+    precision: str
+    ranks: int
+    threads: int
+
+
+class RunRecord(EncoderRecord):
+    """What `objectplay pretrain` writes."""
+
+    settings: Pretraining  # as they were given
+    train_images: int
+    train_steps: int
+    batch_size: int  # smaller than the setting where there are few images
+    unpaired_share: float  # of the images, which have no partner
+    hardware: HardwareRecord
+    versions: dict[str, str]
+    shards_digest: str
+    classes: list[str]
+    train_objects: list[str]
+    train_videos: list[str]
+    train_video_contents: list[str] = []  # objectplay 0.1 did not record them
