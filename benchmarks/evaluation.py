@@ -1,4 +1,4 @@
-"""Our evaluation against the authors' probe and scikit-learn. python -m benchmarks.evaluation SHARDS RUN..."""
+"""Evaluation against the authors' probe and scikit-learn. python -m benchmarks.evaluation SHARDS RUN..."""
 
 import argparse
 import time

@@ -27,7 +27,7 @@ def scan(params: Params, into: Path, output: Output, workers: int) -> None:
         from objectplay.pipeline.demo.videos import render
 
         render(data.videos, workers=workers)
-    cache = output.cache(f"probes-{params.profile}", revisions.version("scan"))
+    cache = output.cache(f"videos-{params.profile}", revisions.version("scan"))
     inputs = Inputs(data.videos, data.boxes, data.exclude, data.credit)
     scan(inputs, into / MANIFEST.name, cache=cache, workers=workers)
 
