@@ -61,7 +61,7 @@ stages:
 
   pretrain:
     desc: Train an encoder.
-    cmd: 'objectplay stage pretrain # ${pairs} ${train} ${validate}'
+    cmd: 'objectplay stage pretrain # ${pairs} ${model} ${train} ${augment} ${validate}'
     deps:
       - data/digests/${pairs.fps}
       - stamps/profile
@@ -71,7 +71,9 @@ stages:
       - profiles.${profile}.image_size
       - profiles.${profile}.epochs
       - pairs
+      - model
       - train
+      - augment
       - validate
     outs:
       - runs/pretrain/encoder.pt
@@ -94,8 +96,7 @@ stages:
       - validate
       - crops
       - split
-      - profiles.${profile}.image_size
-      - profiles.${profile}.epochs
+      - profiles.${profile}
     outs:
       - results/provenance.json
       - results/predictions.csv

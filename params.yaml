@@ -16,7 +16,9 @@ profiles:
     # The side of the images that the network sees, in pixels.
     image_size: 32
     # Passes over the training images. 0 gives the untrained baseline.
-    epochs: 15
+    epochs: 30
+    # What `recipe` stands for below: tuned, or paper, which a profile without this key gets too.
+    recipe: tuned
   toybox:
     # The folder that holds animals/, households/ and vehicles/.
     videos: data/toybox
@@ -30,6 +32,7 @@ profiles:
     image_size: 224
     # The authors' code has 50, 80 and 200.
     epochs: 100
+    recipe: paper
 
 crops:
   # Samples a second, as a list. Each rate gets its own shards. Toybox allows 1, 2, 3 and 6.
@@ -57,25 +60,67 @@ pairs:
   # Exactly the gap (fixed), or at most the gap (range).
   mode: range
 
+model:
+  # resnet18, which is torchvision's, or the name of any model of timm.
+  backbone: resnet18
+  # none, pretrained (from the Hugging Face hub), or the folder of an earlier run.
+  weights: none
+
+# Here and in augment, `recipe` is the value of the profile's recipe. Any other value wins over it.
 train:
-  # simclr, or the supervised baseline.
+  # simclr, byol, vicreg, or the supervised baseline.
   method: simclr
   # Sets the first weights, the pairs and the augmentations.
   seed: 0
   # Pairs in a step, over all devices together.
-  batch_size: 128
-  # The peak learning rate of SGD.
-  lr: 0.08
+  batch_size: recipe
+  # sgd, adamw or muon.
+  optimiser: recipe
+  # The peak learning rate.
+  lr: recipe
   # The share of the steps in which the rate rises to its peak. A cosine follows.
-  warmup: 0.05
-  # SGD's momentum.
-  momentum: 0.9
-  # SGD's weight decay.
-  weight_decay: 1.0e-6
-  # The temperature of the NT-Xent loss.
-  temperature: 0.1
-  # keep, as in the paper, or ignore the negatives from the anchor's own video, object or class.
+  warmup: recipe
+  momentum: recipe
+  weight_decay: recipe
+  # true: each block of a new resnet18 starts with one of its two branches at zero.
+  zero_init: recipe
+  # true: the encoder's batch norm keeps the statistics that it starts with.
+  frozen_norm: recipe
+  # How far each of the encoder's tensors may move from its start, as a share of its norm. 0: no limit.
+  max_drift: recipe
+  # The projection head: its linear layers, their hidden and last widths, and whether it has batch norm.
+  head_layers: recipe
+  head_width: recipe
+  head_outputs: recipe
+  head_norm: recipe
+  # simclr: the temperature of the NT-Xent loss.
+  temperature: recipe
+  # simclr: keep, as in the paper, or ignore the negatives from the anchor's own video, object or class.
   false_negatives: keep
+  # byol: the share of its own weights that the target network keeps in each step.
+  target_momentum: recipe
+  # vicreg: the weights of the loss's three terms.
+  invariance: recipe
+  variance: recipe
+  covariance: recipe
+
+# 0 turns each off.
+augment:
+  # The chance of colour jitter, and its four strengths as torchvision's ColorJitter takes them.
+  jitter: recipe
+  brightness: recipe
+  contrast: recipe
+  saturation: recipe
+  hue: recipe
+  # The chance of grayscale.
+  grayscale: recipe
+  # A random resized crop: the most of the area that it cuts away, and of change to the aspect ratio.
+  crop: recipe
+  stretch: recipe
+  # The furthest shift, as a share of the side. Black fills in.
+  shift: recipe
+  # The chance of a horizontal flip.
+  flip: recipe
 
 evaluate:
   # The share of the training images whose labels the linear probe sees.

@@ -1,6 +1,7 @@
 # The study whose results stand in docs/results.md. It needs a profile for ETH-80.
 seeds: [0, 1]
 base:
+  recipe: paper
   pairs.positive: transform
   pairs.fps: 3
   pairs.gap: any

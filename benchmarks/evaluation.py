@@ -16,7 +16,7 @@ from torchvision.transforms.functional import normalize, to_tensor
 from benchmarks.measure import print_table
 from benchmarks.training_peers import Views
 from objectplay.core.files import read_json
-from objectplay.training.data import augment
+from objectplay.training.backbones.architecture import IMAGENET_MEAN, IMAGENET_STD
 from objectplay.training.data.images import shard_reader
 from objectplay.training.data.index import rate_folders
 from objectplay.training.data.shards import Samples, Shards
@@ -25,6 +25,7 @@ from objectplay.training.evaluation.evaluate import COPIES, PROBE_C, evaluate, l
 from objectplay.training.evaluation.probes import fit_linear_probe
 from objectplay.training.evaluation.settings import Evaluate
 from objectplay.training.run_record import RunRecord
+from objectplay.training.settings import Augment
 
 SETTINGS = Evaluate(label_fraction=0.1, repeats=5, seed=0)
 
@@ -36,11 +37,14 @@ def authors_probe(run: Path, size: int, train: Samples, test: Samples, device: t
     backbone.load_state_dict(torch.load(run / "encoder.pt", weights_only=True))
     backbone.to(device).requires_grad_(False)
     images = (Image.fromarray(shard_reader(test, size)(number)) for number in range(len(test)))
-    plain = torch.stack([normalize(to_tensor(image), augment.MEAN, augment.STD) for image in images])
+    plain = torch.stack([normalize(to_tensor(image), IMAGENET_MEAN, IMAGENET_STD) for image in images])
     queries, scores = torch.cat([backbone(part.to(device)) for part in plain.split(128)]), []
     torch.manual_seed(0)
     for subset in labelled_subsets(train["class_id"], SETTINGS):
-        views, labels = Views(train, size, subset[:, None].tolist()), torch.tensor(train["class_id"][subset])
+        views, labels = (
+            Views(train, size, subset[:, None].tolist(), Augment()),
+            torch.tensor(train["class_id"][subset]),
+        )
         head = nn.Linear(512, len(train.shards.index["classes"])).to(device)
         optimiser = torch.optim.SGD(head.parameters(), 0.02, momentum=0.9)
         schedule = torch.optim.lr_scheduler.StepLR(optimiser, 5, 0.7)
@@ -59,7 +63,7 @@ def agreement(encoder: Encoder, train: Samples, test: Samples) -> float:
     """The share of test images on which our solver and scikit-learn's agree, given the same features."""
     subset = labelled_subsets(train["class_id"], SETTINGS)[0]
     labels, random = train["class_id"][subset], np.random.default_rng(0)
-    copies = [None, *(augment.draw(random, len(subset), encoder.size) for _ in range(COPIES))]
+    copies = [None, *(encoder.draw(random, len(subset)) for _ in range(COPIES))]
     features = encoder.augmented_features(shard_reader(train, encoder.size), subset, copies).cpu()
     queries = encoder.features(shard_reader(test, encoder.size), np.arange(len(test))).cpu()
     ours = fit_linear_probe(features, torch.tensor(labels), len(train.shards.index["classes"]), PROBE_C)

@@ -15,7 +15,7 @@ from torchvision.models import resnet18
 
 from benchmarks.measure import print_table
 from objectplay.core.files import read_json, write_json
-from objectplay.training.data import augment
+from objectplay.training.backbones.architecture import IMAGENET_MEAN, IMAGENET_STD
 from objectplay.training.evaluation.datasets.layouts import open_dataset
 from objectplay.training.evaluation.encoder import Encoder
 from objectplay.training.evaluation.settings import Transfer
@@ -26,7 +26,7 @@ SIZE = 128
 
 def scores(weights: dict[str, torch.Tensor], path: Path, run: Path) -> list[float]:
     torch.save(weights, run / "encoder.pt")
-    write_json(run / "run.json", {"image_size": SIZE, "mean": augment.MEAN, "std": augment.STD})
+    write_json(run / "run.json", {"image_size": SIZE, "mean": IMAGENET_MEAN, "std": IMAGENET_STD})
     found = []
     for head in ("mlp", "linear"):
         transfer(path, run, Transfer(head=head, seed=0, datasets={}), run)

@@ -56,6 +56,7 @@ def make_videos(folder: Path) -> None:
 
 def train(shards: Path, started: float) -> None:
     """In a process of its own: the first step, then an epoch's images, then more steps with them kept."""
+    from objectplay.jobs.train import open_start
     from objectplay.params import load
     from objectplay.training import hardware
     from objectplay.training.data.batches import Batches
@@ -63,9 +64,10 @@ def train(shards: Path, started: float) -> None:
     from objectplay.training.engine.ranks import Ranks
     from objectplay.training.engine.trainer import Trainer
 
-    settings = load(["profile=toybox", "pairs.fps=3", "pairs.gap=0.67"]).pretraining
+    params = load(["profile=toybox", "pairs.fps=3", "pairs.gap=0.67"])
+    settings = params.pretraining
     batches = Batches(Shards(shards, 3), settings)
-    trainer = Trainer(batches, settings, hardware.choose_hardware(), Ranks())
+    trainer = Trainer(batches, open_start(params), settings, hardware.choose_hardware(), Ranks())
 
     def steps(count: int) -> None:
         with suppress(StopIteration):

@@ -4,6 +4,7 @@ import io
 import multiprocessing
 import os
 from collections.abc import Callable, Iterable
+from copy import deepcopy
 
 import torch
 from PIL import Image
@@ -12,26 +13,32 @@ from torchvision import transforms
 from torchvision.models import resnet18
 
 from objectplay.core.parallel import cores
-from objectplay.training.data import augment
+from objectplay.training.backbones.architecture import IMAGENET_MEAN, IMAGENET_STD
+from objectplay.training.backbones.start import Start
 from objectplay.training.data.batches import Batches
 from objectplay.training.data.images import shard_reader
 from objectplay.training.data.shards import Samples
 from objectplay.training.engine.acceleration import CudaGraph
+from objectplay.training.engine.network import make_network
+from objectplay.training.engine.optimiser import Optimiser
 from objectplay.training.hardware import Hardware
-from objectplay.training.methods import make_method
+from objectplay.training.methods.heads import projection_head
 from objectplay.training.methods.simclr import nt_xent
-from objectplay.training.settings import Pretraining
+from objectplay.training.settings import Augment, Pretraining, Train
 
 
-def pil_augmentation(size: int) -> transforms.Compose:
+def pil_augmentation(size: int, settings: Augment) -> transforms.Compose:
+    jitter = transforms.ColorJitter(settings.brightness, settings.contrast, settings.saturation, settings.hue)
+    ratios = (1 / (1 + settings.stretch), 1 + settings.stretch)
     return transforms.Compose(
         [
-            transforms.RandomApply([transforms.ColorJitter(0.8, 0.8, 0.8, 0.2)], p=0.8),
-            transforms.RandomGrayscale(0.2),
-            transforms.RandomCrop(size, padding=round(size * augment.PADDING)),
-            transforms.RandomHorizontalFlip(),
+            *([transforms.RandomResizedCrop(size, (1 - settings.crop, 1), ratios)] if settings.crop else []),
+            transforms.RandomApply([jitter], p=settings.jitter),
+            transforms.RandomGrayscale(settings.grayscale),
+            *([transforms.RandomCrop(size, padding=round(size * settings.shift))] if settings.shift else []),
+            transforms.RandomHorizontalFlip(settings.flip),
             transforms.ToTensor(),
-            transforms.Normalize(augment.MEAN, augment.STD),
+            transforms.Normalize(IMAGENET_MEAN, IMAGENET_STD),
         ]
     )
 
@@ -39,8 +46,8 @@ def pil_augmentation(size: int) -> transforms.Compose:
 class Views(torch.utils.data.Dataset):
     """One image at a time through PIL, from JPEGs that are in memory and already of the right size."""
 
-    def __init__(self, samples: Samples, size: int, groups: list[list[int]]) -> None:
-        self.groups, self.transform, self.jpegs = groups, pil_augmentation(size), {}
+    def __init__(self, samples: Samples, size: int, groups: list[list[int]], settings: Augment) -> None:
+        self.groups, self.transform, self.jpegs = groups, pil_augmentation(size, settings), {}
         read = shard_reader(samples, size)
         for number in {number for group in groups for number in group}:
             Image.fromarray(read(number)).save(buffer := io.BytesIO(), "JPEG", quality=90)
@@ -54,7 +61,8 @@ class Views(torch.utils.data.Dataset):
 
 
 def _loader(batches: Batches, settings: Pretraining, workers: int, **options) -> Iterable[torch.Tensor]:
-    views = Views(batches.samples, settings.image_size, batches.of_epoch(0).reshape(-1, 2).tolist())
+    groups = batches.of_epoch(0).reshape(-1, batches.views).tolist()
+    views = Views(batches.samples, settings.image_size, groups, settings.augment)
     # Forked workers would each hold on to a copy of the other contenders' memory, and spawned ones would
     # import torch one after the other.
     multiprocessing.set_forkserver_preload([__name__])
@@ -66,16 +74,18 @@ def _epoch(
     network: nn.Module,
     loss_of: Callable,
     batches: Iterable,
+    settings: Train,
     device: Hardware,
     *,
-    tuned: bool,
-    replayed: bool = False,
+    layout: torch.memory_format = torch.channels_last,
+    as_graph: bool = False,
 ) -> Callable:
-    layout = torch.channels_last if tuned else torch.contiguous_format
+    """All contenders get our optimiser, so that they do the same arithmetic."""
     network.to(device.device, memory_format=layout)
-    optimiser = torch.optim.SGD(network.parameters(), 0.08, 0.9, weight_decay=1e-6, fused=tuned or None)
-    scaler = torch.amp.GradScaler(device.device.type, enabled=device.precision == torch.float16)
-
+    optimiser, rate = (
+        Optimiser(network, settings, device),
+        torch.tensor(settings.lr / 10, device=device.device),
+    )
     last_loss = torch.zeros((), device=device.device)
 
     def step(views: torch.Tensor) -> None:
@@ -83,12 +93,12 @@ def _epoch(
         with device.autocast():
             outputs = network(views)
         loss = loss_of(outputs.float())
-        scaler.scale(loss).backward()
-        scaler.step(optimiser)
-        scaler.update()
+        optimiser.backward(loss)
+        optimiser.step(rate)
+        getattr(network, "after_step", lambda: None)()
         last_loss.copy_(loss.detach())
 
-    run = CudaGraph(step) if replayed else step
+    run = CudaGraph(step) if as_graph else step
 
     def epoch() -> float:
         for pairs in batches:
@@ -98,37 +108,85 @@ def _epoch(
     return epoch
 
 
-def _our_loss(outputs: torch.Tensor) -> torch.Tensor:
-    return nt_xent(outputs, 0.1)[0]
+def _labels(batches: Batches, device: Hardware) -> torch.Tensor:
+    return torch.arange(batches.size * batches.views, device=device.device) % batches.classes
 
 
-def bare_model(batches: Batches, settings: Pretraining, device: Hardware, *, compiled: bool) -> Callable:
-    size, network = settings.image_size, make_method(settings.train, 1)
-    views = torch.randn(2 * batches.size, 3, size, size)
+def bare_model(
+    batches: Batches, start: Start, settings: Pretraining, device: Hardware, *, compiled: bool
+) -> Callable:
+    size, method = settings.image_size, make_network(start, settings.train, batches.classes).method
+    views = torch.randn(batches.views * batches.size, 3, size, size)
     views = views.to(device.device, device.precision, memory_format=torch.channels_last)
     if compiled:
-        network.compile(dynamic=False)
-    constant = [views.unflatten(0, (-1, 2))] * batches.per_epoch
-    return _epoch(network, _our_loss, constant, device, tuned=True, replayed=device.is_cuda)
+        method.compile(dynamic=False)
+    constant, labels = [views.unflatten(0, (-1, batches.views))] * batches.per_epoch, _labels(batches, device)
+    return _epoch(
+        method,
+        lambda outputs: method.loss(outputs, labels).value,
+        constant,
+        settings.train,
+        device,
+        as_graph=device.is_cuda,
+    )
 
 
-def _backbone() -> nn.Module:
-    return nn.Sequential(*list(resnet18().children())[:-1], nn.Flatten())
+def _projected(settings: Train) -> nn.Module:
+    return nn.Sequential(*list(resnet18().children())[:-1], nn.Flatten(), projection_head(512, settings))
+
+
+class _LightlyBYOL(nn.Module):
+    def __init__(self, settings: Train) -> None:
+        from lightly.models.modules import BYOLPredictionHead
+
+        super().__init__()
+        width = settings.head_outputs if settings.head_layers else 512
+        self.online, self.momentum = _projected(settings), settings.target_momentum
+        self.predictor = BYOLPredictionHead(width, settings.head_width, width)
+        self.target = deepcopy(self.online).requires_grad_(False)
+
+    def forward(self, views: torch.Tensor) -> torch.Tensor:
+        return torch.stack([self.predictor(self.online(views)), self.target(views)])
+
+    def after_step(self) -> None:
+        from lightly.models.utils import update_momentum
+
+        update_momentum(self.online, self.target, self.momentum)
 
 
 def lightly(batches: Batches, settings: Pretraining, device: Hardware, *, compiled: bool) -> Callable:
+    """lightly's loss on torchvision's network and transforms. For `supervised`, torch's own loss."""
     os.environ["LIGHTLY_DID_VERSION_CHECK"] = "True"  # or importing it asks a server
-    from lightly.loss import NTXentLoss
-    from lightly.models.modules import SimCLRProjectionHead
+    from lightly.loss import NegativeCosineSimilarity, NTXentLoss, VICRegLoss
 
-    network = nn.Sequential(_backbone(), SimCLRProjectionHead(512, 512, 128, batch_norm=False))
+    train, cosine, labels = settings.train, NegativeCosineSimilarity(), _labels(batches, device)
+    contrast, vicreg = NTXentLoss(train.temperature), VICRegLoss()
+    make, loss_of = {
+        "simclr": (_projected, lambda out: contrast(out[0::2], out[1::2])),
+        "vicreg": (_projected, lambda out: vicreg(out[0::2], out[1::2])),
+        "byol": (
+            _LightlyBYOL,
+            lambda out: cosine(out[0, 0::2], out[1, 1::2]) + cosine(out[0, 1::2], out[1, 0::2]),
+        ),
+        "supervised": (
+            lambda _: resnet18(num_classes=batches.classes),
+            lambda out: nn.functional.cross_entropy(out, labels),
+        ),
+    }[train.method]
+    network = make(train)
     if compiled:
         network.compile(dynamic=False)
-    loader, loss = _loader(batches, settings, cores(), pin_memory=device.is_gpu), NTXentLoss(0.1)
-    return _epoch(network, lambda outputs: loss(outputs[0::2], outputs[1::2]), loader, device, tuned=True)
+    return _epoch(
+        network, loss_of, _loader(batches, settings, cores(), pin_memory=device.is_gpu), train, device
+    )
 
 
 def authors(batches: Batches, settings: Pretraining, device: Hardware) -> Callable:
-    network = nn.Sequential(_backbone(), make_method(settings.train, 1).head)
-    loader, fp32 = _loader(batches, settings, 4), Hardware(device.device, torch.float32)
-    return _epoch(network, _our_loss, loader, fp32, tuned=False)
+    return _epoch(
+        _projected(settings.train),
+        lambda outputs: nt_xent(outputs, settings.train.temperature).value,
+        _loader(batches, settings, 4),
+        settings.train,
+        Hardware(device.device, torch.float32),
+        layout=torch.contiguous_format,
+    )

@@ -9,14 +9,15 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from objectplay.core.errors import UserError, suggest
 from objectplay.core.experiments import as_queued, in_workspace
-from objectplay.core.settings import ONE_OR_MANY, Name, Settings, parse_yaml, validated
+from objectplay.core.settings import ANY_CASE, ONE_OR_MANY, Name, Settings, parse_yaml, validated
 from objectplay.pipeline.settings import Crops, Split
 from objectplay.training.evaluation.settings import Evaluate, Transfer
-from objectplay.training.settings import Epochs, ImageSize, Pairs, Pretraining, Train
+from objectplay.training.recipes import RecipeName, recipe_values
+from objectplay.training.settings import Augment, Epochs, ImageSize, Model, Pairs, Pretraining, Train
 
 FILE = Path("params.yaml")
 TEMPLATE = Path(__file__).parent / "workspace/template"
-PROFILE_KEYS = ("epochs", "image_size")  # these may be given bare, for whichever profile is in use
+PROFILE_KEYS = ("epochs", "image_size", "recipe")  # these may be given bare, for whichever profile is in use
 
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 
@@ -28,6 +29,7 @@ class Profile(Settings):
     credit: Annotated[str, BeforeValidator(lambda text: text or "")] = ""
     image_size: ImageSize
     epochs: Epochs
+    recipe: Annotated[RecipeName, ANY_CASE] = "paper"
 
 
 class Params(Settings):
@@ -36,7 +38,9 @@ class Params(Settings):
     crops: Crops
     split: Split
     pairs: Pairs
+    model: Model
     train: Train
+    augment: Augment
     evaluate: Evaluate
     transfer: Transfer
     validation: bool = Field(alias="validate")
@@ -71,12 +75,19 @@ class Params(Settings):
         return {name: in_workspace(Path(path).expanduser()) for name, path in self.transfer.datasets.items()}
 
     @property
+    def weights_folder(self) -> Path | None:
+        named = self.model.weights
+        return None if named in ("none", "pretrained") else in_workspace(Path(named).expanduser())
+
+    @property
     def pretraining(self) -> Pretraining:
         return Pretraining(
             image_size=self.data.image_size,
             epochs=self.data.epochs,
             pairs=self.pairs,
             train=self.train,
+            augment=self.augment,
+            model=self.model,
             validate=self.validation,
         )
 
@@ -125,9 +136,27 @@ def apply(tree: dict[str, Any], changes: dict[str, Any], where: object) -> None:
 
 
 def resolve(tree: dict[str, Any], changes: dict[str, Any], where: object) -> Params:
+    """The tree with the changes, checked, and with values in place of `recipe`."""
     tree = deepcopy(tree)
     apply(tree, changes, where)
+    _fill_in_recipe(tree)
     return validated(Params, tree, where)
+
+
+def _fill_in_recipe(tree: dict[str, Any]) -> None:
+    """Give each key that is `recipe`, or left out, its recipe's value. Validation reports any mistake."""
+
+    def word(*keys: object) -> str:
+        node: Any = tree
+        for key in keys:
+            node = {str(k): v for k, v in node.items()}.get(str(key)) if isinstance(node, dict) else None
+        return "none" if node is None else str(node).strip().lower()
+
+    recipe, fine_tuning = word("profiles", tree.get("profile"), "recipe"), word("model", "weights") != "none"
+    for key, value in recipe_values(recipe, word("train", "method"), fine_tuning=fine_tuning).items():
+        block, name = key.split(".")
+        if isinstance(tree.get(block), dict) and (name not in tree[block] or word(block, name) == "recipe"):
+            tree[block][name] = value
 
 
 def load(overrides: Sequence[str] = ()) -> Params:

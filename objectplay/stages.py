@@ -118,7 +118,7 @@ _TABLE = (
         code=("training.engine.pretrain", "training.methods"),
         revision=1,
         reads=(DIGESTS / "${pairs.fps}", STAMPS / "profile"),
-        watches=("profile", IMAGE_SIZE, EPOCHS, "pairs", "train", "validate"),
+        watches=("profile", IMAGE_SIZE, EPOCHS, "pairs", "model", "train", "augment", "validate"),
         writes=tuple(
             Out(RUN / name)
             for name in ("encoder.pt", "head.safetensors", "history.csv", "pairs.png", "run.json")
@@ -132,7 +132,8 @@ _TABLE = (
         revision=2,
         reads=(SHARDS, RUN / "encoder.pt", RUN / "head.safetensors", RUN / "run.json"),
         watches=("evaluate", "validate"),
-        checks=("crops", "split", IMAGE_SIZE, EPOCHS),
+        # The whole profile, as DVC cannot watch a key that may be left out, such as its recipe.
+        checks=("crops", "split", "profiles.${profile}"),
         writes=(
             Out(RESULTS / "provenance.json"),
             Out(RESULTS / "predictions.csv"),

@@ -27,6 +27,7 @@ SMALL = {
     "profiles.toybox": "{videos: videos, boxes: boxes.csv, image_size: 32, epochs: 1}",
     "crops": "{rates: [1, 3], size: 64, quality: 95}",
     "pairs": "{positive: transform, fps: 1, gap: any, mode: range}",
+    "model": "{backbone: resnet18, weights: none}",
     "train.method": "simclr",
     "train.batch_size": 16,
     "evaluate.repeats": 2,
@@ -55,15 +56,19 @@ def trainer_on(shards, *changes, hardware=None, ranks=None):
     """With small settings; on the CPU in fp32 and as the only rank, unless told otherwise."""
     import torch
 
+    from objectplay.jobs.train import open_start
     from objectplay.training.data.batches import Batches
     from objectplay.training.data.shards import Shards
     from objectplay.training.engine.ranks import Ranks
     from objectplay.training.engine.trainer import Trainer
     from objectplay.training.hardware import Hardware
 
-    settings, ranks = small(*changes).pretraining, ranks or Ranks()
+    given, ranks = small(*changes), ranks or Ranks()
+    settings = given.pretraining
     batches = Batches(Shards(shards, settings.pairs.fps), settings, ranks=ranks.count)
-    return Trainer(batches, settings, hardware or Hardware(torch.device("cpu"), torch.float32), ranks)
+    return Trainer(
+        batches, open_start(given), settings, hardware or Hardware(torch.device("cpu"), torch.float32), ranks
+    )
 
 
 def cli(*arguments, S=()):

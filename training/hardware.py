@@ -14,7 +14,6 @@ import torch
 from objectplay.core.errors import UserError
 
 CPU_CACHE_BYTES = 2 << 30  # beyond this the images are large, and a CPU spends its time in the model
-STEP_BYTES_PER_PIXEL = 270  # the peak of ResNet-18 and the augmentation, in half precision
 SPARE_BYTES = 1 << 30  # for weights, momenta, cuDNN's workspace and the CUDA context
 
 
@@ -48,13 +47,13 @@ class Hardware:
         tensor = torch.from_numpy(np.array(array, order="C"))
         return (tensor.pin_memory() if self.is_cuda else tensor).to(self.device, non_blocking=True)
 
-    def room_for_images(self, batch_pixels: int) -> int:
-        """The bytes that can hold decoded images while batches of this many pixels train."""
+    def room_for_images(self, step_bytes: int) -> int:
+        """The bytes that can hold decoded images beside a step, which needs so many in half precision."""
         if not self.is_cuda:
             return CPU_CACHE_BYTES
         free, total = torch.cuda.mem_get_info(self.device)
         share = total // int(os.environ.get("OBJECTPLAY_JOBS_PER_GPU", 1))  # a study sets it
-        step = batch_pixels * STEP_BYTES_PER_PIXEL * self.precision.itemsize // 2
+        step = step_bytes * self.precision.itemsize // 2
         return max(0, int(0.95 * min(free, share)) - step - SPARE_BYTES)
 
 

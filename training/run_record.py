@@ -6,7 +6,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from objectplay.core.errors import UserError
-from objectplay.core.files import read_json, write_json
+from objectplay.core.files import digest, fingerprint, read_json, write_json
 from objectplay.training.settings import Pretraining
 
 FORMAT_VERSION = 1
@@ -21,6 +21,7 @@ class EncoderRecord(Record):
 
     format_version: int = FORMAT_VERSION
     architecture: str = "resnet18"
+    arguments: dict[str, int] = {}  # for timm.create_model
     image_size: int
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
@@ -73,3 +74,32 @@ class RunRecord(EncoderRecord):
     train_objects: list[str]
     train_videos: list[str]
     train_video_contents: list[str] = []  # objectplay 0.1 did not record them
+    # With an earlier run's weights, the three lists above include what that run had seen.
+    videos_known_only_by_name: list[str] = []  # of those, the ones whose contents it did not record
+    start_digest: str = ""  # of the files that model.weights named
+
+    @property
+    def unidentified_videos(self) -> list[str]:
+        """The videos that it has seen, and that could not be recognised under another name."""
+        return self.videos_known_only_by_name if self.train_video_contents else self.train_videos
+
+
+def weight_files(folder: Path) -> list[Path]:
+    """The files that a run starts from, where model.weights names a folder."""
+    for names in (["model.safetensors"], ["encoder.pt", "run.json"]):
+        if all((folder / name).is_file() for name in names):
+            return [folder / name for name in names]
+    raise UserError(
+        f"model.weights: {folder} holds neither a finished run nor a model.safetensors. Give such a folder, "
+        "pretrained or none."
+    )
+
+
+def weights_digest(folder: Path | None) -> str:
+    return digest(*map(fingerprint, weight_files(folder))) if folder else ""
+
+
+def read_any_record(path: Path) -> EncoderRecord:
+    """A RunRecord if `objectplay pretrain` wrote the file."""
+    encoder = EncoderRecord.read(path)
+    return RunRecord.read(path) if "train_objects" in read_json(path) else encoder

@@ -1,4 +1,7 @@
-"""The settings of pretraining. params.yaml describes each."""
+"""The settings of pretraining. params.yaml describes each.
+
+A default here is what a run did before the key existed, and so what an older run.json means by its absence.
+"""
 
 import math
 from typing import Annotated, Any, Literal, NamedTuple, Self
@@ -18,12 +21,16 @@ class MethodEntry(NamedTuple):
 
 METHODS = {
     "simclr": MethodEntry("SimCLR"),
+    "byol": MethodEntry("BYOL"),
+    "vicreg": MethodEntry("VICReg"),
     "supervised": MethodEntry("Supervised", supervised=True),
 }
+RESNET18 = "resnet18"  # torchvision's; every other backbone is timm's
 GAP_TOLERANCE_STEPS = 0.05
 
 ImageSize = Annotated[int, Field(ge=16, le=1024)]
 Epochs = Annotated[int, Field(ge=0, le=100_000)]
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 def gap_seconds(steps: int, fps: int) -> float:
@@ -88,6 +95,18 @@ class Train(Settings):
     weight_decay: float = Field(ge=0)
     temperature: float = Field(gt=0)
     false_negatives: Annotated[Literal["keep", "ignore"], ANY_CASE]
+    optimiser: Annotated[Literal["sgd", "adamw", "muon"], ANY_CASE] = "sgd"
+    zero_init: bool = False
+    frozen_norm: bool = False
+    max_drift: float = Field(default=0.0, ge=0)
+    head_layers: int = Field(default=2, ge=0, le=16)
+    head_width: int = Field(default=512, ge=1, le=16_384)
+    head_outputs: int = Field(default=128, ge=1, le=16_384)
+    head_norm: bool = False
+    target_momentum: Share = 0.99
+    invariance: float = Field(default=25.0, ge=0)
+    variance: float = Field(default=25.0, ge=0)
+    covariance: float = Field(default=1.0, ge=0)
 
     @field_validator("method")
     @classmethod
@@ -101,6 +120,30 @@ class Train(Settings):
         return METHODS[self.method].supervised
 
 
+class Augment(Settings):
+    jitter: Share = 0.8
+    brightness: Share = 0.8
+    contrast: Share = 0.8
+    saturation: Share = 0.8
+    hue: float = Field(default=0.2, ge=0, le=0.5)
+    grayscale: Share = 0.2
+    crop: float = Field(default=0.0, ge=0, lt=1)
+    stretch: float = Field(default=0.0, ge=0, le=3)
+    shift: float = Field(default=25 / 224, ge=0, le=0.5)
+    flip: Share = 0.5
+
+
+class Model(Settings):
+    backbone: Annotated[str, ANY_CASE] = RESNET18
+    weights: str = "none"
+
+    @field_validator("weights", mode="before")
+    @classmethod
+    def _a_word_or_a_folder(cls, given: Any) -> Any:
+        word = "none" if given is None else str(given).strip().lower()
+        return word if word in ("none", "pretrained") else given
+
+
 class Pretraining(Settings):
     """All that decides what an encoder learns from given shards."""
 
@@ -108,6 +151,8 @@ class Pretraining(Settings):
     epochs: Epochs
     pairs: Pairs
     train: Train
+    augment: Augment = Augment()
+    model: Model = Model()
     validation: bool = Field(alias="validate")
 
     def canonical(self) -> "Pretraining":

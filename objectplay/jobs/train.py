@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from objectplay import revisions
 from objectplay.core.errors import out_of_memory
@@ -12,7 +13,17 @@ from objectplay.stages import STAGES
 from objectplay.workspace import first_release
 from objectplay.workspace.outputs import lock_output
 
+if TYPE_CHECKING:
+    from objectplay.training.backbones.start import Start
+
 Check = Callable[[], None]  # runs just before a result is moved into place, and may refuse it
+
+
+def open_start(params: Params) -> "Start":
+    """The encoder to start from. This downloads its weights, or refuses them."""
+    from objectplay.training.backbones.start import open_start
+
+    return open_start(params.model, params.data.image_size, params.weights_folder)
 
 
 @out_of_memory("Lower train.batch_size, or the profile's image_size.")
@@ -21,12 +32,15 @@ def pretrain(params: Params, shards: Path, out: Path, check: Check = lambda: Non
     settings, version = params.pretraining, revisions.version("pretrain")
     if "TORCHELASTIC_RUN_ID" in os.environ:
         launch.end_with_parent()
-    elif params.devices > 1 and "RANK" not in os.environ:
+    start = open_start(params)
+    if params.devices > 1 and "RANK" not in os.environ:
         launch.restart_under_torchrun(shards, settings, params.devices)
     from objectplay.training.engine.pretrain import pretrain
 
     if os.environ.get("RANK", "0") != "0":  # it writes nothing
-        pretrain(launch.open_shards(shards, settings.pairs.fps), settings, out, cache=out, live_history=out)
+        pretrain(
+            launch.open_shards(shards, settings.pairs.fps), start, settings, out, cache=out, live_history=out
+        )
         return
     with lock_output(out) as output:
         output.reserve(STAGES["pretrain"].file_names)
@@ -35,7 +49,7 @@ def pretrain(params: Params, shards: Path, out: Path, check: Check = lambda: Non
         cache = output.cache("checkpoint", version)
         # A finished run keeps its own history until the new one replaces all of it.
         live = (cache if (out / "run.json").exists() else out) / "history.csv"
-        pretrain(opened, settings, output.staging, cache=cache, live_history=live)
+        pretrain(opened, start, settings, output.staging, cache=cache, live_history=live)
         check()
         output.publish()
         output.clear_cache("checkpoint")

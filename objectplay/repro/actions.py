@@ -12,6 +12,7 @@ from objectplay.params import Params
 from objectplay.repro import finished_runs, preflight, provenance, stamps
 from objectplay.repro.cache_links import link_to_cache
 from objectplay.stages import BOXES, BUILD, COUNTS, CROPS, CROPS_TABLE, LOCK, MANIFEST, SHARDS
+from objectplay.training.run_record import weights_digest
 from objectplay.workspace.outputs import Output, lock_output
 from objectplay.workspace.ownership import is_ours
 
@@ -32,6 +33,7 @@ def scan(call: Call) -> None:
     params = call.params
     preflight.refuse_unwatchable_params(params)
     build.reserve_shards(params, Output(SHARDS))
+    preflight.refuse_unusable_model(params)
     stamps.stamp_training(params)
     stamps.stamp_profile(params)
     with lock_output(BUILD) as output:
@@ -95,7 +97,8 @@ def pretrain(call: Call) -> None:
     provenance.refuse_other_shards(call.params, call.params.pairs.fps)
     if "RANK" not in os.environ:
         with lock_output(call.run) as output:
-            if finished_runs.restore(output, call.params.pretraining, SHARDS):
+            start = weights_digest(call.params.weights_folder)
+            if finished_runs.restore(output, call.params.pretraining, start, SHARDS):
                 say("These settings have been trained on these shards before. Using that run.")
                 call.check()
                 output.publish()

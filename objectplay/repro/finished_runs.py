@@ -28,12 +28,12 @@ def keep(run: Path, files: Mapping[str, Path]) -> None:
         link_or_copy(files[name], folder / name)
 
 
-def restore(output: Output, settings: Pretraining, shards: Path) -> bool:
-    """Stage the kept run of these settings and shards, if there is one."""
+def restore(output: Output, settings: Pretraining, start: str, shards: Path) -> bool:
+    """Stage the kept run of these settings, starting weights and shards, if there is one."""
     if not (of_rate := rate_folders(shards).get(settings.pairs.fps)):
         return False
     index = read_index(of_rate)
-    folder = _folder(output, settings, shards_digest(index), index["classes"])
+    folder = _folder(output, settings, start, shards_digest(index), index["classes"])
     if found := (folder / "run.json").exists():
         for name in FILES:
             link_or_copy(folder / name, output.staging / name)
@@ -45,9 +45,9 @@ def forget(run: Path) -> None:
 
 
 def _folder_of(run: Path, record: RunRecord) -> Path:
-    return _folder(Output(run), record.settings, record.shards_digest, record.classes)
+    return _folder(Output(run), record.settings, record.start_digest, record.shards_digest, record.classes)
 
 
-def _folder(output: Output, settings: Pretraining, shards: str, classes: list[str]) -> Path:
-    identity = digest(settings.model_dump(), shards, classes)
+def _folder(output: Output, settings: Pretraining, start: str, shards: str, classes: list[str]) -> Path:
+    identity = digest(settings.model_dump(), start, shards, classes)
     return output.cache("finished", revisions.version("pretrain")) / identity

@@ -1,13 +1,20 @@
 """What would make DVC fail late, or give a wrong result, checked before any work."""
 
 import re
+from importlib.util import find_spec
 from pathlib import Path
 
 from objectplay.core.errors import UserError, refuse_if_any
+from objectplay.core.experiments import in_workspace
+from objectplay.core.files import digest
 from objectplay.core.settings import parse_yaml
+from objectplay.jobs import train
 from objectplay.params import FILE, Params
-from objectplay.stages import BOXES, BUILD, DIGESTS, LOCK, PIPELINE, SHARDS, STAGES, STAMPS
+from objectplay.stages import BOXES, BUILD, DIGESTS, LOCK, PIPELINE, RUN, SHARDS, STAGES, STAMPS
+from objectplay.training.run_record import weights_digest
+from objectplay.training.settings import Model
 from objectplay.workspace.init import name_folders
+from objectplay.workspace.outputs import Output
 
 
 def is_outdated(path: Path) -> bool:
@@ -53,6 +60,19 @@ def refuse_unwatchable_params(params: Params) -> None:
         )
     if params.pairs.fps not in params.crops.rates:
         raise UserError(f"{FILE}: pairs.fps is {params.pairs.fps}, which crops.rates must list.")
+
+
+def refuse_unusable_model(params: Params) -> None:
+    """Open any but the default model, once for each choice, as that takes seconds."""
+    if params.weights_folder and params.weights_folder.resolve() == in_workspace(RUN).resolve():
+        raise UserError(f"model.weights: DVC replaces {RUN} with the new run. Start from a copy of it.")
+    if params.model != Model() and find_spec("torch"):
+        choice = digest(
+            params.model.model_dump(), params.data.image_size, weights_digest(params.weights_folder)
+        )
+        if not (opened := Output(BUILD).cache("models", "1") / choice).exists():
+            train.open_start(params)
+            opened.touch()
 
 
 def refuse_unusable_gap(params: Params) -> None:

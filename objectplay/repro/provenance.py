@@ -14,7 +14,7 @@ from objectplay.params import Params, read_tree
 from objectplay.repro import stamps
 from objectplay.stages import DIGESTS, SHARDS, STAMPS
 from objectplay.training.data.index import rate_folders, read_index, shards_digest
-from objectplay.training.run_record import RunRecord
+from objectplay.training.run_record import RunRecord, weights_digest
 
 
 def stamp_source(params: Params) -> None:
@@ -76,6 +76,8 @@ def refuse_other_run(params: Params, run: Path) -> None:
     record = RunRecord.read(run / "run.json")
     used, wanted = (settings.model_dump(by_alias=True) for settings in (record.settings, params.pretraining))
     changed = [key for key in wanted if used[key] != wanted[key]]
+    if not changed and record.start_digest != weights_digest(params.weights_folder):
+        changed = ["weights to start from"]
     folder = SHARDS / f"{params.pairs.fps}fps"
     if not changed and folder.exists() and record.shards_digest != shards_digest(read_index(folder)):
         changed = ["shards"]

@@ -9,9 +9,11 @@ from pathlib import Path
 
 from objectplay import revisions
 from objectplay.core.errors import UserError
-from objectplay.core.files import write_text
+from objectplay.core.files import digest, write_text
 from objectplay.params import PROFILE_KEYS, Params
 from objectplay.stages import BUILD, STAGES, STAMPS, Stage
+from objectplay.training.recipes import recipe_values
+from objectplay.training.run_record import weights_digest
 from objectplay.workspace.outputs import Output
 
 
@@ -28,8 +30,12 @@ def stamp_stage(stage: Stage, params: Params) -> None:
 
 
 def stamp_profile(params: Params) -> None:
-    """The settings of pretrain that DVC cannot put into a command."""
-    write("profile", params.data.model_dump(include=set(PROFILE_KEYS)))
+    """What decides pretrain's result, and DVC cannot put into its command."""
+    recipe = recipe_values(
+        params.data.recipe, params.train.method, fine_tuning=params.model.weights != "none"
+    )
+    others = {"recipe_values": digest(recipe), "weights": weights_digest(params.weights_folder)}
+    write("profile", params.data.model_dump(include=set(PROFILE_KEYS)) | others)
 
 
 def stamp_dataset(params: Params, name: str) -> None:

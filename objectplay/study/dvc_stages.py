@@ -16,6 +16,7 @@ from objectplay.core.settings import parse_yaml
 from objectplay.params import Params
 from objectplay.stages import LOCK, STAGES, STAMPS, Stage, locate
 from objectplay.study.plan import STUDIES, StudyPlan
+from objectplay.training.run_record import weight_files
 
 Stages = dict[str, dict[str, Any]]
 
@@ -57,10 +58,12 @@ def _declaration(stage: Stage, params: Params, folder: Path, dataset: str) -> di
     for key, value in (stage.settings(params, dataset) | {"devices": 1}).items():
         # With spaces, ruamel.yaml 0.18 garbles the command in dvc.lock, and the run never counts as done.
         command += ["-S", f"{key}={json.dumps(value, separators=(',', ':'))}"]
+    reads = [path for path in stage.dependencies if path != STAMPS / "profile"]
+    starts_from = params.weights_folder if "model" in stage.watches else None
     return {
         "wdir": "../..",
         "cmd": shlex.join(command),
-        "deps": located(path for path in stage.dependencies if path != STAMPS / "profile"),
+        "deps": located(reads) + [str(path) for path in (weight_files(starts_from) if starts_from else [])],
         "outs": located(out.path for out in stage.writes),
     }
 

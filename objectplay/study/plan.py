@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from itertools import pairwise, product
 from pathlib import Path
@@ -15,7 +16,6 @@ from objectplay.core.files import digest
 from objectplay.core.settings import NAME_PATTERN, ONE_OR_MANY, Name, Seed, Settings, parse_yaml, validated
 from objectplay.params import FILE, PROFILE_KEYS, TEMPLATE, Params, apply, parse_overrides, read_tree, resolve
 from objectplay.stages import PIPELINE, STAGES
-from objectplay.training.settings import Pretraining
 from objectplay.workspace.ownership import refuse_to_replace
 
 STUDIES = Path("studies")
@@ -88,7 +88,7 @@ def plan_study(name: str, overrides: Sequence[str]) -> StudyPlan:
     if "train.seed" in file.base:
         raise UserError(f"{path}: base sets train.seed. List the seeds under seeds, or in a setting.")
     apply(tree, file.base, path)
-    as_written = resolve(tree, {}, f"{FILE} with {path.name}").pretraining
+    as_written = deepcopy(tree)
     apply(tree, given, "-S")
     params = resolve(tree, {}, f"{FILE} with {path.name}")
     if _shard_settings(params) != of_shards:
@@ -102,15 +102,18 @@ def plan_study(name: str, overrides: Sequence[str]) -> StudyPlan:
     for table, series, label, changes, gap in _settings(file):
         where = f"{path}: table {table}, {label}"
         if others := [
-            key for key in changes if not re.fullmatch(r"(pairs|train)\..*|epochs|image_size", key)
+            key
+            for key in changes
+            if not re.fullmatch(r"(pairs|model|train|augment)\..*|epochs|image_size|recipe", key)
         ]:
             raise UserError(
-                f"{where}: a setting may change pairs.*, train.*, epochs and image_size, not {others[0]}."
+                f"{where}: a setting may change pairs.*, model.*, train.*, augment.*, recipe, epochs and "
+                f"image_size, not {others[0]}."
             )
         runs = []
         for seed in [changes["train.seed"]] if "train.seed" in changes else seeds:
             of_run = resolve(tree, changes | {"train.seed": seed, "devices": 1}, where).canonical()
-            runs.append(_free_name(plan, tree, _run_name(of_run.pretraining, as_written), of_run))
+            runs.append(_free_name(plan, tree, _run_name(of_run, as_written, where), of_run))
             plan.runs[runs[-1]] = of_run
         plan.rows[table].append(Row(label, series, gap, runs))
     return plan
@@ -133,6 +136,7 @@ def _free_name(plan: StudyPlan, tree: Changes, name: str, params: Params) -> str
     settings = STAGES["pretrain"].settings(params)
     own, holder = f"{name}-{digest(settings)[:6]}", plan.declared.get(f"pretrain-{name}")
     taken = holder is not None and _settings_in(holder["cmd"], tree) != settings
+    taken |= name in plan.runs and STAGES["pretrain"].settings(plan.runs[name]) != settings
     return own if taken or f"pretrain-{own}" in plan.declared else name
 
 
@@ -167,16 +171,28 @@ def _settings(file: StudyFile) -> Iterator[tuple[str, str, str, Changes, float |
                 yield name, series, label, changes | picked, gap
 
 
-def _run_name(settings: Pretraining, base: Pretraining) -> str:
+def _run_name(params: Params, base: Changes, where: str) -> str:
     """Such as transform-3fps-fixed0_67-seed0. It names whatever else differs from the study's base."""
-    pairs, train = settings.pairs, settings.train
+    pairs, train = params.pairs, params.train
     words = [] if train.method == "simclr" else [train.method]  # the paper's goes without saying
     words += [*([] if train.supervised else [pairs.positive]), f"{pairs.fps}fps"]
     if pairs.gap != "any":
         words.append(f"{pairs.mode}{pairs.gap:g}")
-    own, usual = (
-        s.model_dump(include={"epochs", "image_size", "validation"}) | s.train.model_dump()
-        for s in (settings, base)
-    )
-    words += [f"{key}_{own[key]}" for key in own if own[key] != usual[key] and key not in ("method", "seed")]
-    return re.sub(r"[^\w-]", "_", "-".join([*words, f"seed{train.seed}"]))
+    # A value that comes with the choice of recipe, method or weights is not named again.
+    choices = {
+        "recipe": params.data.recipe,
+        "train.method": train.method,
+        "model.weights": params.model.weights,
+    }
+    as_written, own = resolve(base, {}, where), _named_values(params)
+    usual = _named_values(resolve(base, choices, where)) | {
+        "recipe": as_written.data.recipe,
+        "weights": as_written.model.weights,
+    }
+    words += [f"{key}_{own[key]}"[:60] for key in own if own[key] != usual[key] and key != "seed"]
+    return re.sub(r"[^\w-]", "_", "-".join(words))[:150] + f"-seed{train.seed}"
+
+
+def _named_values(params: Params) -> Changes:
+    values = params.data.model_dump(include=set(PROFILE_KEYS)) | {"validation": params.validation}
+    return values | params.model.model_dump() | params.train.model_dump() | params.augment.model_dump()

@@ -36,8 +36,9 @@ def report(plan: StudyPlan, current: set[str], failed: set[str], out: Path) -> N
     params = plan.params
     facts = {
         "Data": f"Profile {params.profile}, {len(index['classes'])} classes. {index['credit']}",
-        "Training": f"ResNet-18 at {params.data.image_size} px, epochs: {params.data.epochs}, "
-        f"batch: {params.train.batch_size}, unless a setting says otherwise.",
+        "Training": f"Recipe: {params.data.recipe}, backbone: {params.model.backbone}, "
+        f"weights: {params.model.weights}, image size: {params.data.image_size} px, "
+        f"epochs: {params.data.epochs}, batch: {params.train.batch_size}, unless a setting says otherwise.",
         "Scoring": f"A linear probe on {params.evaluate.label_fraction:.0%} of the labels, "
         f"{params.evaluate.repeats} repeats, on the {'validation' if params.validation else 'test'} objects.",
     }

@@ -36,6 +36,8 @@ def run_study(plan: StudyPlan, tables: Sequence[str] | None, jobs: int | None) -
     runs, transferred = plan.runs_of(tables), plan.runs_of(tables, transfer=True)
     for rate in {plan.runs[run].pairs.fps for run in runs} - set(plan.params.crops.rates):
         raise UserError(f"Study {plan.name} trains at {rate} fps. Add that to crops.rates in params.yaml.")
+    for run in runs:
+        preflight.refuse_unusable_model(plan.runs[run])
     wanted = {run: dvc_stages.stages_of(plan, run, transfer=run in transferred) for run in runs}
     pipeline = STUDIES / plan.name / PIPELINE
     preflight.refuse_linked_outputs(pipeline.parent / "runs")

@@ -9,9 +9,10 @@ from objectplay.core.console import say
 from objectplay.core.errors import UserError
 from objectplay.core.files import write_text
 from objectplay.core.settings import parse_yaml
-from objectplay.params import FILE, load
+from objectplay.params import FILE, Params, load
 from objectplay.repro import preflight, provenance, stamps
 from objectplay.stages import DIGESTS, LOCK, PIPELINE, SHARDS
+from objectplay.training.recipes import recipe_values
 from objectplay.upgrade.crops import convert_crops
 from objectplay.upgrade.declarations import upgrade_stages
 from objectplay.upgrade.runs import adopt_runs
@@ -42,7 +43,7 @@ def upgrade() -> None:
             f"`dvc checkout` first. To build everything anew instead, delete {LOCK}."
         )
     params = load()
-    changed = _edit(FILE, lambda tree: make_watchable(tree, params.crops.rates))
+    changed = _edit(FILE, lambda tree: _upgrade_params(tree, params))
     for name, (old, new) in LINES.items():
         if Path(name).exists() and old in (text := Path(name).read_text("utf-8")):
             write_text(Path(name), text.replace(old, new))
@@ -73,6 +74,18 @@ def _edit(path: Path, change: Callable[[Any], None]) -> list[str]:
     yaml.dump(tree, text)
     write_text(path, text.getvalue())
     return [str(path)]
+
+
+def _upgrade_params(tree: dict[str, Any], params: Params) -> None:
+    """In a file from before recipes, the values that were its defaults become `recipe`, and mean the same."""
+    if (
+        "augment" not in tree
+        and params.data.recipe == "paper"
+        and isinstance(train := tree.get("train"), dict)
+    ):
+        paper = recipe_values("paper", "simclr", fine_tuning=False)
+        train.update({key: "recipe" for key, value in train.items() if paper.get(f"train.{key}") == value})
+    make_watchable(tree, params.crops.rates)
 
 
 def _write_digests(profile: str) -> None:

@@ -23,6 +23,7 @@ from objectplay.pipeline.stages.extract import extract
 from objectplay.pipeline.stages.scan import scan
 from objectplay.pipeline.stages.shard import shard
 from objectplay.stages import STAGES
+from objectplay.training.backbones.start import open_start
 from objectplay.training.data.shards import Shards
 from objectplay.training.engine.pretrain import pretrain
 from objectplay.training.evaluation.evaluate import evaluate
@@ -96,7 +97,8 @@ def of_training(folder):
     for epochs in (0, 4):
         (run := folder / f"run{epochs}").mkdir()
         settings = Pretraining(image_size=32, epochs=epochs, pairs=pairs, train=TRAIN, validate=False)
-        pretrain(Shards(shards, 1), settings, run, cache=run, live_history=run / "history.csv")
+        start = open_start(settings.model, 32, None)
+        pretrain(Shards(shards, 1), start, settings, run, cache=run, live_history=run / "history.csv")
     before, after = (torch.load(folder / f"run{epochs}/encoder.pt") for epochs in (0, 4))
     moves = [(after[name] - before[name]).norm().item() for name in ("conv1.weight", "layer4.1.bn2.weight")]
     losses = [float(row["loss"]) for row in read_csv(folder / "run4/history.csv")]

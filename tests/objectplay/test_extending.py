@@ -12,13 +12,12 @@ import torch.nn.functional as F
 from torch import nn
 
 from objectplay.training.methods.method import Loss, Method
-from objectplay.training.model import FEATURES
 
 
 class Attract(Method):
-    def __init__(self, encoder, settings, classes):
-        super().__init__(encoder, settings, classes)
-        self.head = nn.Linear(FEATURES, 8)
+    def __init__(self, encoder, settings, widths):
+        super().__init__(encoder, settings, widths)
+        self.head = nn.Linear(widths.features, 8)
 
     def loss(self, outputs, labels):
         cosines = F.cosine_similarity(outputs[0::2], outputs[1::2])

@@ -12,10 +12,10 @@ PACKAGE = ROOT / "objectplay"
 # From the bottom up. A room may import those on earlier lines, but none on its own line.
 LAYERS = [
     "core",
-    "pipeline.settings pipeline.video pipeline.track training.settings training.hardware training.model",
+    "pipeline.settings pipeline.video pipeline.track training.settings training.hardware training.recipes",
     "pipeline.manifest pipeline.media pipeline.sampling training.run_record training.data training.methods",
-    "pipeline.sources pipeline.demo pipeline.preview training.engine training.evaluation",
-    "pipeline.stages",
+    "pipeline.sources pipeline.demo pipeline.preview training.backbones",
+    "pipeline.stages training.engine training.evaluation",
     "params",
     "stages",
     "revisions",

@@ -40,7 +40,9 @@ def test_every_key_that_changes_a_result_is_watched():
     keys = []
     for name, block in settings.model_dump(by_alias=True, exclude={"profiles"}).items():
         keys += [f"{name}.{key}" for key in block] if isinstance(block, dict) else [name]
-    keys += [f"profiles.toybox.{key}" for key in params.PROFILE_KEYS]
+    keys += [
+        f"profiles.toybox.{key}" for key in params.PROFILE_KEYS if key != "recipe"
+    ]  # which is in a stamp
     unwatched = [
         k for k in keys if not any(f"{k}.".startswith(f"{w}.") or w.startswith(f"{k}.") for w in watched)
     ]

@@ -1,4 +1,4 @@
-"""The paper's augmentations on whole batches: colour jitter, grayscale, crop and flip.
+"""Augmenting whole batches: a resized crop, colour jitter, grayscale, a shift and a flip, in that order.
 
 Each view's parameters are drawn on the host. Applying them is the same arithmetic for every view,
 with no branch and no wait for the device.
@@ -13,10 +13,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from objectplay.training.hardware import Hardware
+from objectplay.training.settings import Augment
 
-JITTER, HUE_JITTER, JITTER_CHANCE, GRAY_CHANCE = 0.8, 0.2, 0.8, 0.2
-PADDING = 25 / 224
-MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 BRIGHTNESS, CONTRAST, SATURATION, HUE = range(4)
 _CPU_CHUNK_PIXELS = 400_000  # so that the many passes over a chunk stay in the cache
 
@@ -30,24 +28,36 @@ class Draws:
     factors: np.ndarray  # brightness, contrast, saturation and hue, as torchvision takes them
     order: np.ndarray  # in which those four are applied
     gray: np.ndarray
-    shift: np.ndarray  # of the crop from the centre: down, right
+    shift: np.ndarray  # in pixels: up, left
     flip: np.ndarray
+    window: np.ndarray  # of the resized crop: centre x and y from -1 to 1, width and height from 0 to 1
 
     def __getitem__(self, rows: slice) -> "Draws":
         return Draws(**{name: values[rows] for name, values in vars(self).items()})
 
 
-def draw(random: np.random.Generator, count: int, size: int, *, colour: bool = True) -> Draws:
-    jittered = colour & (random.random((count, 1)) < JITTER_CHANCE)
-    change = random.uniform(-1, 1, (count, 4)) * [JITTER, JITTER, JITTER, HUE_JITTER]
-    padding = round(size * PADDING)
+def draw(random: np.random.Generator, count: int, size: int, settings: Augment) -> Draws:
+    """The random parameters of `count` views of `size` pixels."""
+    jittered = random.random((count, 1)) < settings.jitter
+    strengths = [settings.brightness, settings.contrast, settings.saturation, settings.hue]
+    padding = round(size * settings.shift)
     return Draws(
-        factors=[1, 1, 1, 0] + change * jittered,
+        factors=[1, 1, 1, 0] + random.uniform(-1, 1, (count, 4)) * strengths * jittered,
         order=random.random((count, 4)).argsort(axis=1),
-        gray=colour & (random.random(count) < GRAY_CHANCE),
+        gray=random.random(count) < settings.grayscale,
         shift=random.integers(-padding, padding + 1, (count, 2)),
-        flip=random.random(count) < 0.5,
+        flip=random.random(count) < settings.flip,
+        window=_windows(random, count, settings),
     )
+
+
+def _windows(random: np.random.Generator, count: int, settings: Augment) -> np.ndarray:
+    if not (settings.crop or settings.stretch):
+        return np.tile(np.float32([0, 0, 1, 1]), (count, 1))  # type: ignore[arg-type]
+    area = random.uniform(1 - settings.crop, 1, count)
+    aspect = (1 + settings.stretch) ** random.uniform(-1, 1, count)
+    sides = np.sqrt(np.column_stack([area * aspect, area / aspect])).clip(max=1)
+    return np.hstack([random.uniform(-1, 1, (count, 2)) * (1 - sides), sides]).astype(np.float32)
 
 
 def blend_weights(draws: Draws) -> np.ndarray:
@@ -96,7 +106,7 @@ def _shift_hue(planes: Planes, shifts: Tensor) -> Planes:
 
 def _change_colours(images: Tensor, weights: Tensor, hue: Tensor, mean: Tensor | None = None) -> Planes:
     """`mean` is the gray that the change of contrast blends with. Without it, each slot finds its own."""
-    planes: Planes = [plane.float().div_(255) for plane in images.unbind(1)]
+    planes: Planes = [plane / 255 for plane in images.unbind(1)]
     for slot in range(7):
         if slot == 3:
             planes = _shift_hue(planes, hue)
@@ -104,9 +114,17 @@ def _change_colours(images: Tensor, weights: Tensor, hue: Tensor, mean: Tensor |
     return planes
 
 
-def _crop_and_flip(images: Tensor, shift: Tensor, flip: Tensor) -> Tensor:
+def resized_crop(images: Tensor, window: Tensor) -> Tensor:
+    """Each image's window, enlarged bilinearly to the image's size."""
+    size = images.shape[-1]
+    centres = (2 * torch.arange(size, device=images.device) + 1) / size - 1
+    x, y = torch.addcmul(window[:, :2, None], window[:, 2:, None], centres).unbind(1)
+    grid = torch.stack(torch.broadcast_tensors(x[:, None, :], y[:, :, None]), 3)
+    return F.grid_sample(images.float(), grid, padding_mode="border", align_corners=False)
+
+
+def _shift_and_flip(images: Tensor, shift: Tensor, flip: Tensor, padding: int) -> Tensor:
     count, _, size, _ = images.shape
-    padding = round(size * PADDING)
     line = torch.arange(size, device=images.device)
     rows = line + padding + shift[:, :1]
     columns = torch.where(flip[:, None], size - 1 - line, line) + padding + shift[:, 1:]
@@ -114,13 +132,16 @@ def _crop_and_flip(images: Tensor, shift: Tensor, flip: Tensor) -> Tensor:
     return F.pad(images, [padding] * 4).flatten(2).gather(2, places.expand(-1, 3, -1)).view_as(images)
 
 
-def transform(images: Tensor, weights: Tensor, hue: Tensor, shift: Tensor, flip: Tensor) -> Planes:
-    """Bytes to augmented values from 0 to 1."""
-    return _crop_and_flip(torch.stack(list(_change_colours(images, weights, hue)), 1), shift, flip).unbind(1)
+def transform(
+    images: Tensor, weights: Tensor, hue: Tensor, shift: Tensor, flip: Tensor, padding: int
+) -> Planes:
+    """Values from 0 to 255 to augmented ones from 0 to 1. No shift is more than `padding`."""
+    coloured = torch.stack(list(_change_colours(images, weights, hue)), 1)
+    return _shift_and_flip(coloured, shift, flip, padding).unbind(1)
 
 
 def transform_in_two_passes(
-    images: Tensor, weights: Tensor, hue: Tensor, shift: Tensor, flip: Tensor
+    images: Tensor, weights: Tensor, hue: Tensor, shift: Tensor, flip: Tensor, padding: int
 ) -> Planes:
     """The same values by twice the arithmetic, for a compiler: the first pass finds the mean gray.
 
@@ -132,8 +153,8 @@ def transform_in_two_passes(
     unused = hue.new_zeros(())
     before_contrast = _change_colours(images, earlier, hue * ~from_contrast[:, 2], unused)
     mean = _gray(before_contrast).mean((1, 2), keepdim=True)
-    inside = _crop_and_flip(torch.ones_like(images), shift, flip)[:, 0]
-    planes = _change_colours(_crop_and_flip(images, shift, flip), weights, hue, mean)
+    inside = _shift_and_flip(torch.ones_like(images), shift, flip, padding)[:, 0]
+    planes = _change_colours(_shift_and_flip(images, shift, flip, padding), weights, hue, mean)
     return [plane * inside for plane in planes]
 
 
@@ -141,15 +162,23 @@ class Augmenter:
     """Turns bytes into the network's input: normalised, channels-last, in the hardware's precision."""
 
     def __init__(
-        self, hardware: Hardware, mean: tuple[float, ...] = MEAN, std: tuple[float, ...] = STD
+        self, hardware: Hardware, settings: Augment, mean: Sequence[float], std: Sequence[float]
     ) -> None:
-        self._hardware, self._mean, self._std = hardware, mean, std
-        self._views: Callable[..., Tensor] = lambda *given: self._network_input(transform(*given))
+        self._hardware, self._settings, self._mean, self._std = hardware, settings, mean, std
+        self._views: Callable[..., Tensor] = lambda *given: self._augment(transform, *given)
 
     def compile(self) -> None:
         self._views = torch.compile(
-            lambda *given: self._network_input(transform_in_two_passes(*given)), dynamic=False
+            lambda *given: self._augment(transform_in_two_passes, *given), dynamic=False
         )
+
+    def _augment(self, by: Callable[..., Planes], images: Tensor, window: Tensor, *draws: Tensor) -> Tensor:
+        if self._settings.crop or self._settings.stretch:
+            images = resized_crop(images, window)
+        return self._network_input(by(images, *draws, round(images.shape[-1] * self._settings.shift)))
+
+    def draw(self, random: np.random.Generator, count: int, size: int) -> Draws:
+        return draw(random, count, size, self._settings)
 
     def plain(self, images: Tensor) -> Tensor:
         return self._network_input(images.float().div_(255).unbind(1))
@@ -160,7 +189,9 @@ class Augmenter:
     def upload(self, draws: Draws) -> list[Tensor]:
         """The draws on the device, as `apply` takes them."""
         hue = draws.factors[:, HUE].astype(np.float32)
-        return list(map(self._hardware.upload, (blend_weights(draws), hue, draws.shift, draws.flip)))
+        return list(
+            map(self._hardware.upload, (draws.window, blend_weights(draws), hue, draws.shift, draws.flip))
+        )
 
     def apply(self, images: Tensor, *draws: Tensor) -> Tensor:
         if self._hardware.is_gpu:

@@ -10,19 +10,20 @@ from objectplay.training.data import augment
 from objectplay.training.data.batches import Batches
 from objectplay.training.data.images import shard_reader
 from objectplay.training.hardware import Hardware
-from objectplay.training.settings import Pretraining
+from objectplay.training.settings import Augment
 
 PAIRS, TILE, MARGIN, LABEL = 10, 96, 4, 70
 ROWS = ("anchor", "positive", "anchor,\naugmented", "positive,\naugmented")
 
 
-def draw_pairs(batches: Batches, settings: Pretraining, out: Path) -> None:
-    size = settings.image_size
+def draw_pairs(batches: Batches, settings: Augment, size: int, seed: int, out: Path) -> None:
     read = shard_reader(batches.samples, size)
     numbers = np.stack(batches.sampler.draw(0))[:, :PAIRS]
     plain = np.stack([read(number) for number in numbers.ravel()])
-    unnormalised = augment.Augmenter(Hardware(torch.device("cpu"), torch.float32), (0, 0, 0), (1 / 255,) * 3)
-    draws = augment.draw(np.random.default_rng(settings.train.seed), len(plain), size)
+    unnormalised = augment.Augmenter(
+        Hardware(torch.device("cpu"), torch.float32), settings, (0, 0, 0), (1 / 255,) * 3
+    )
+    draws = unnormalised.draw(np.random.default_rng(seed), len(plain), size)
     views = unnormalised(torch.from_numpy(plain).permute(0, 3, 1, 2).contiguous(), draws)
     images = np.concatenate([plain, views.round().byte().permute(0, 2, 3, 1).numpy()])
 

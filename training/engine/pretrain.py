@@ -3,6 +3,7 @@
 import io
 import math
 import platform
+import sys
 import time
 from importlib.metadata import version
 from pathlib import Path
@@ -12,11 +13,12 @@ import torch
 from objectplay.core.console import progress, say
 from objectplay.core.errors import UserError
 from objectplay.core.files import digest
-from objectplay.training.data import augment
+from objectplay.training.backbones.start import Start
 from objectplay.training.data.batches import Batches
 from objectplay.training.data.shards import Shards
 from objectplay.training.engine.checkpoint import Checkpoint, portable, save_tensors
 from objectplay.training.engine.history import History
+from objectplay.training.engine.live_taps import whole_state
 from objectplay.training.engine.pair_picture import draw_pairs
 from objectplay.training.engine.ranks import Ranks, process_group
 from objectplay.training.engine.trainer import Trainer
@@ -28,14 +30,19 @@ from objectplay.training.settings import Pretraining
 GPU_CHECKPOINT_SECONDS = 10  # a GPU's epoch can take less time than writing a checkpoint does
 
 
-def pretrain(shards: Shards, settings: Pretraining, out: Path, *, cache: Path, live_history: Path) -> None:
+def pretrain(
+    shards: Shards, start: Start, settings: Pretraining, out: Path, *, cache: Path, live_history: Path
+) -> None:
     """Write the run to `out`, continuing from a checkpoint in `cache`. Only the main rank uses either."""
     hardware = choose_hardware()
     with process_group(hardware) as ranks:
         batches = Batches(shards, settings, ranks=ranks.count)
-        trainer, history = Trainer(batches, settings, hardware, ranks), History(settings.epochs)
+        trainer, history = Trainer(batches, start, settings, hardware, ranks), History(settings.epochs)
         state = trainer.state() | {"history": history.tensor}
-        identity = digest(settings.canonical().model_dump(), shards.digest)
+        # Without what older releases lacked, so that their checkpoints continue.
+        identity = digest(
+            settings.canonical().model_dump(exclude_defaults=True), shards.digest + start.digest
+        )
         checkpoint = Checkpoint(cache / "checkpoint.safetensors", state, identity)
 
         def save() -> None:
@@ -45,6 +52,8 @@ def pretrain(shards: Shards, settings: Pretraining, out: Path, *, cache: Path, l
 
         if ranks.is_main:
             checkpoint.restore()
+            if start.architecture.image_size != settings.image_size:
+                say(f"{start.architecture.name} takes images of {start.architecture.image_size} px.")
             _announce(batches, settings.epochs, hardware, ranks, len(history), live_history)
             history.write(live_history)
         ranks.broadcast(state.values(), hardware)
@@ -68,8 +77,10 @@ def pretrain(shards: Shards, settings: Pretraining, out: Path, *, cache: Path, l
     if ranks.is_main:
         history.write(out / "history.csv")
         _write_weights(trainer.method, out)
-        draw_pairs(batches, settings, out / "pairs.png")
-        _record(shards, batches, settings, hardware, ranks).write(out / "run.json")
+        draw_pairs(
+            batches, settings.augment, start.architecture.image_size, settings.train.seed, out / "pairs.png"
+        )
+        _record(shards, batches, start, settings, hardware, ranks).write(out / "run.json")
 
 
 def _announce(
@@ -88,19 +99,37 @@ def _announce(
 
 def _write_weights(method: Method, out: Path) -> None:
     weights = io.BytesIO()  # torch itself would not say that the disk is full
-    torch.save(portable(method.encoder.state_dict()), weights)
+    torch.save(portable(whole_state(method.encoder)), weights)
     (out / "encoder.pt").write_bytes(weights.getbuffer())
     save_tensors(out / "head.safetensors", method.head.state_dict())
 
 
 def _record(
-    shards: Shards, batches: Batches, settings: Pretraining, hardware: Hardware, ranks: Ranks
+    shards: Shards, batches: Batches, start: Start, settings: Pretraining, hardware: Hardware, ranks: Ranks
 ) -> RunRecord:
-    libraries, samples = ("objectplay", "torch", "torchvision", "numpy", "pillow"), batches.samples
+    architecture, samples = start.architecture, batches.samples
+    libraries = [
+        "objectplay",
+        "torch",
+        "torchvision",
+        "numpy",
+        "pillow",
+        *(["timm"] if "timm" in sys.modules else []),
+    ]
+    objects, videos = set(samples.names("object")), set(samples.names("video"))
+    contents, by_name = set(samples.video_contents().values()), []
+    if parent := start.parent:
+        objects.update(parent.train_objects)
+        videos.update(parent.train_videos)
+        contents.update(parent.train_video_contents)
+        if set(parent.classes) & set(shards.index["classes"]):  # else they are plainly of another data set
+            by_name = sorted({*parent.unidentified_videos, *([] if samples.video_contents() else videos)})
     return RunRecord(
-        image_size=settings.image_size,
-        mean=augment.MEAN,
-        std=augment.STD,
+        architecture=architecture.name,
+        arguments=architecture.arguments,
+        image_size=architecture.image_size,
+        mean=architecture.mean,
+        std=architecture.std,
         settings=settings,
         train_images=len(samples),
         train_steps=settings.epochs * batches.per_epoch,
@@ -115,7 +144,9 @@ def _record(
         versions={"python": platform.python_version()} | {name: version(name) for name in libraries},
         shards_digest=shards.digest,
         classes=shards.index["classes"],
-        train_objects=samples.names("object"),
-        train_videos=samples.names("video"),
-        train_video_contents=sorted(set(samples.video_contents().values())),
+        train_objects=sorted(objects),
+        train_videos=sorted(videos),
+        train_video_contents=sorted(contents),
+        videos_known_only_by_name=by_name,
+        start_digest=start.digest,
     )

@@ -1,6 +1,5 @@
 """An epoch of training, and the state that passes from one epoch to the next."""
 
-import math
 import time
 from collections.abc import Callable
 
@@ -9,26 +8,21 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from objectplay.training.backbones.start import Start
 from objectplay.training.data import augment
 from objectplay.training.data.batches import Batches
 from objectplay.training.data.images import Images, shard_reader
 from objectplay.training.engine import acceleration
+from objectplay.training.engine.drift import DriftLimit
 from objectplay.training.engine.history import EpochResult
+from objectplay.training.engine.network import make_network
+from objectplay.training.engine.optimiser import Optimiser, learning_rate
 from objectplay.training.engine.ranks import Ranks
 from objectplay.training.hardware import Hardware
-from objectplay.training.methods import make_method
 from objectplay.training.settings import Pretraining
 
 # Compiling pays for itself in a run of this many pixels, over all its views on one rank.
 COMPILE_FROM_PIXELS = 5e10
-
-
-def learning_rate(step: int, total_steps: int, peak: float, warmup: float) -> float:
-    """A linear warm-up over that share of the steps, then a cosine."""
-    rising = math.ceil(warmup * total_steps)
-    if step < rising:
-        return peak * (step + 1) / rising
-    return peak * (1 + math.cos(math.pi * (step - rising) / (total_steps - rising))) / 2
 
 
 def spread(outputs: Tensor) -> Tensor:
@@ -39,24 +33,27 @@ def spread(outputs: Tensor) -> Tensor:
 class Trainer:
     """A method with its optimiser. An epoch's result depends only on `state()` and the epoch's number."""
 
-    def __init__(self, batches: Batches, settings: Pretraining, hardware: Hardware, ranks: Ranks) -> None:
+    def __init__(
+        self, batches: Batches, start: Start, settings: Pretraining, hardware: Hardware, ranks: Ranks
+    ) -> None:
         self._batches, self._hardware, self._ranks = batches, hardware, ranks
         self._train = train = settings.canonical().train
-        self._total_steps, size = settings.epochs * batches.per_epoch, settings.image_size
-        torch.manual_seed(train.seed)
-        self.method = make_method(train, batches.classes)
+        self._total_steps, size = settings.epochs * batches.per_epoch, start.architecture.image_size
+        network = make_network(start, train, batches.classes)
+        self.method = network.method
         self.method.to(hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._forward = ranks.data_parallel(self.method, hardware)
-        self._optimiser = torch.optim.SGD(
-            self.method.parameters(), train.lr, train.momentum, weight_decay=train.weight_decay, fused=True
+        self._optimiser = Optimiser(self.method, train, hardware)
+        self._drift = (
+            DriftLimit(self.method.encoder.parameters(), train.max_drift) if train.max_drift else None
         )
-        for weights in self.method.parameters():  # so that the state has the same tensors from the start
-            self._optimiser.state[weights]["momentum_buffer"] = torch.zeros_like(weights)
-        self._scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.precision == torch.float16)
-        self.augmenter = augment.Augmenter(hardware)
+        self.augmenter = augment.Augmenter(
+            hardware, settings.augment, start.architecture.mean, start.architecture.std
+        )
 
         views = batches.size * batches.views // ranks.count  # in a step, on this rank
-        keep = min(len(batches.samples), hardware.room_for_images(views * size**2) // (3 * size**2))
+        room = hardware.room_for_images(views * network.bytes_per_view + network.bytes_for_weights)
+        keep = min(len(batches.samples), room // (3 * size**2))
         self.images = Images(shard_reader(batches.samples, size), size, hardware, batch=views, keep=keep)
         self._pixels_per_epoch = batches.per_epoch * views * size**2
         self._totals = torch.zeros(3, device=hardware.device)
@@ -65,15 +62,8 @@ class Trainer:
         self._step = acceleration.CudaGraph(self.step) if as_graph else self.step
 
     def state(self) -> dict[str, Tensor]:
-        """All that the next epoch depends on. Writing into these tensors restores it.
-
-        The fp16 loss scale is not among them, as it finds its level again within a few steps.
-        """
-        momenta = {
-            f"momentum.{name}": self._optimiser.state[weights]["momentum_buffer"]
-            for name, weights in self.method.named_parameters()
-        }
-        return self.method.state_dict() | momenta
+        """All that the next epoch depends on. Writing into these tensors restores it."""
+        return self.method.state_dict() | self._optimiser.state()
 
     def compile_if_it_pays(self, epochs_left: int) -> None:
         if self._hardware.is_gpu and epochs_left * self._pixels_per_epoch >= COMPILE_FROM_PIXELS:
@@ -95,8 +85,10 @@ class Trainer:
         # Every rank draws for the global batch, so the views are the same for any number of ranks.
         random = np.random.default_rng([train.seed, epoch, 1])
         self._totals.zero_()
+        # For backbones with dropout.
+        torch.default_generator.manual_seed(hash((train.seed, epoch, self._ranks.rank)) % 2**63)
         for number, images in enumerate(self.images.batches(places[:, mine])):
-            draws = augment.draw(random, places.shape[1], images.shape[-1])[mine]
+            draws = self.augmenter.draw(random, places.shape[1], images.shape[-1])[mine]
             rate = np.array(learning_rate(epoch * steps + number, self._total_steps, train.lr, train.warmup))
             labels = self._batches.labels[places[number]]
             self._step(images, upload(labels), upload(rate), *self.augmenter.upload(draws))
@@ -107,10 +99,11 @@ class Trainer:
 
     def step(self, images: Tensor, labels: Tensor, rate: Tensor, *draws: Tensor) -> None:
         """Augment, and update the weights. All that differs between steps is in these tensors."""
-        self._optimiser.param_groups[0]["lr"] = rate.float() if self._hardware.is_gpu else rate.item()
         self._totals += self.backward(self.augmenter.apply(images, *draws), labels)
-        self._scaler.step(self._optimiser)
-        self._scaler.update()
+        self._optimiser.step(rate)
+        if self._drift:
+            self._drift.apply()
+        self.method.after_step()
 
     def backward(self, views: Tensor, labels: Tensor) -> Tensor:
         """Find gradients from this rank's views and all ranks' labels. Returns loss, accuracy, spread."""
@@ -119,5 +112,5 @@ class Trainer:
             outputs = self._forward(views)
         outputs = self._ranks.gather(outputs.float())
         loss = self.method.loss(outputs, labels)
-        self._scaler.scale(loss.value).backward()
+        self._optimiser.backward(loss.value)
         return torch.stack([loss.value.detach(), loss.accuracy, spread(outputs.detach())])

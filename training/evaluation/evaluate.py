@@ -11,7 +11,6 @@ from safetensors.torch import load_file
 from objectplay.core.console import say
 from objectplay.core.errors import UserError
 from objectplay.core.files import fingerprint, write_csv, write_json
-from objectplay.training.data import augment
 from objectplay.training.data.images import shard_reader
 from objectplay.training.data.index import rate_folders
 from objectplay.training.data.shards import Samples, Shards
@@ -32,7 +31,8 @@ PROBE_C = 0.02
 
 def evaluate(shards: Path, run: Path, settings: Evaluate, out: Path, *, validate: bool) -> None:
     """Write metrics.json, provenance.json, the tables and the confusion matrix to `out`."""
-    encoder, record = Encoder(run), RunRecord.read(run / "run.json")
+    record = RunRecord.read(run / "run.json")
+    encoder = Encoder(run, record.settings.augment)
     validate = validate or record.settings.validation
     train, test = _samples(shards, record.settings.pairs.fps, validate)
     refuse_seen_objects(test, record, run)
@@ -103,7 +103,7 @@ def linear_probe(
     """Repeats × queries: the class that the probe of each labelled subset predicts."""
     labelled, places = np.unique(subsets, return_inverse=True)
     random = np.random.default_rng([seed, 1])
-    copies = [augment.draw(random, len(labelled), encoder.size) for _ in range(COPIES)]
+    copies = [encoder.draw(random, len(labelled)) for _ in range(COPIES)]
     features = encoder.augmented_features(shard_reader(train, encoder.size), labelled, [None, *copies])
     labels, classes = encoder.hardware.upload(train["class_id"][labelled]), len(train.shards.index["classes"])
     probes = (

@@ -18,7 +18,8 @@ def refuse_seen_objects(test: Samples, record: RunRecord, run: Path) -> None:
             f"{run} was trained on objects that it would now be scored on: {', '.join(sorted(seen))}. "
             "The names, the split or validate have changed since. Pretrain again."
         )
-    if not (trained and contents) and (gone := _perhaps_renamed(test, record)):
+    unidentified = record.unidentified_videos if contents else record.train_videos
+    if gone := _perhaps_renamed(test, unidentified, record.classes):
         raise UserError(
             f"{run} was trained on {min(gone)}, which {test.shards.folder} lacks. It may be a test video "
             "under another name, and what objectplay 0.1 wrote cannot show that it is not. Build the shards "
@@ -26,10 +27,10 @@ def refuse_seen_objects(test: Samples, record: RunRecord, run: Path) -> None:
         )
 
 
-def _perhaps_renamed(test: Samples, record: RunRecord) -> set[str]:
-    """The run's training videos that these shards lack, unless they are plainly another data set."""
+def _perhaps_renamed(test: Samples, videos: list[str], classes: list[str]) -> set[str]:
+    """Those of a run's videos that these shards lack, unless they are plainly another data set."""
     shards = test.shards
-    if not set(record.classes) & set(shards.index["classes"]):
+    if not set(classes) & set(shards.index["classes"]):
         return set()
     here = {*shards.samples("train").names("video"), *shards.index.get("excluded", [])}
-    return set(record.train_videos) - here
+    return set(videos) - here

@@ -1,6 +1,6 @@
 """Classifiers on frozen features: the linear probe, and the authors' small MLP.
 
-Both take features as copies × images × 512, where the copies are augmentations of one image.
+Both take features as copies × images × features, where the copies are augmentations of one image.
 """
 
 import math
@@ -62,7 +62,7 @@ def fit_linear_probe(features: Tensor, labels: Tensor, classes: int, c: float) -
 
 
 def fit_mlp_probe(features: Tensor, labels: Tensor, classes: int, lr: float) -> Classifier:
-    """512 → 256 → ReLU → classes, by SGD with a cosine schedule. It draws from torch's global seed."""
+    """Features → 256 → ReLU → classes, by SGD with a cosine schedule. It draws from torch's global seed."""
     copies, count, width = features.shape
     head = nn.Sequential(nn.Linear(width, MLP_HIDDEN), nn.ReLU(), nn.Linear(MLP_HIDDEN, classes))
     probe = Classifier.around(head, features)

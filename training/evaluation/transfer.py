@@ -9,13 +9,13 @@ import xxhash
 from objectplay.core.console import progress, say
 from objectplay.core.errors import UserError
 from objectplay.core.files import fingerprint, write_csv, write_json
-from objectplay.training.data import augment
 from objectplay.training.evaluation.datasets.content import content_digest
 from objectplay.training.evaluation.datasets.image_files import UnreadableImage, load_image
 from objectplay.training.evaluation.datasets.layouts import Dataset, open_dataset
 from objectplay.training.evaluation.encoder import Encoder
 from objectplay.training.evaluation.probes import Classifier, fit_linear_probe, fit_mlp_probe
 from objectplay.training.evaluation.settings import Transfer
+from objectplay.training.settings import Augment
 
 MAX_UNREADABLE = 5
 # Each head's solver, its one free setting, and the values that are tried on the validation images.
@@ -52,7 +52,7 @@ class ImageReader:
 
 def transfer(path: Path, run: Path, settings: Transfer, out: Path, *, cache: Path | None = None) -> None:
     """Write metrics.json, predictions.csv and provenance.json to `out`. `cache` is `content_digest`'s."""
-    dataset, encoder = open_dataset(path, settings.seed), Encoder(run)
+    dataset, encoder = open_dataset(path, settings.seed), Encoder(run, Augment(jitter=0, grayscale=0))
     provenance = {
         "settings": {"head": settings.head, "seed": settings.seed},
         "encoder": fingerprint(run / "encoder.pt"),
@@ -65,9 +65,7 @@ def transfer(path: Path, run: Path, settings: Transfer, out: Path, *, cache: Pat
     train = np.concatenate([np.flatnonzero(splits == split) for split in ("train", "validation")])
     test = np.flatnonzero(splits == "test")
 
-    flipped_and_cropped = augment.draw(
-        np.random.default_rng(settings.seed), len(train), encoder.size, colour=False
-    )
+    flipped_and_cropped = encoder.draw(np.random.default_rng(settings.seed), len(train))
     features = encoder.augmented_features(read, train, [None, flipped_and_cropped])
     queries = encoder.features(read, test)
     for unreadable in sorted(read.unreadable.values()):

@@ -5,12 +5,13 @@ To add one, subclass `Method` in a module of the method's name, and list it in `
 
 from importlib import import_module
 
-from objectplay.training.methods.method import Method
-from objectplay.training.model import make_encoder
+from torch import nn
+
+from objectplay.training.methods.method import Method, Widths
 from objectplay.training.settings import METHODS, Train
 
 
-def make_method(settings: Train, classes: int) -> Method:
-    """The method that the settings name, around a new encoder. It draws from torch's global seed."""
+def make_method(encoder: nn.Module, settings: Train, widths: Widths) -> Method:
+    """The method that the settings name, around this encoder. Its head draws from torch's global seed."""
     module = import_module(f"{__name__}.{settings.method}")
-    return getattr(module, METHODS[settings.method].class_name)(make_encoder(), settings, classes)
+    return getattr(module, METHODS[settings.method].class_name)(encoder, settings, widths)

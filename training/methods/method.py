@@ -9,6 +9,11 @@ from torch import Tensor, nn
 from objectplay.training.settings import Train
 
 
+class Widths(NamedTuple):
+    features: int  # that the encoder gives
+    classes: int  # in the shards
+
+
 class Loss(NamedTuple):
     value: Tensor
     accuracy: Tensor  # the share of views, from 0 to 1, that the method gets right
@@ -17,12 +22,12 @@ class Loss(NamedTuple):
 class Method(nn.Module, ABC):
     """An encoder, the head that trains it, and their loss.
 
-    A step is recorded as a CUDA graph, so neither `forward` nor `loss` may read a tensor's value on the host.
+    A step is recorded as a CUDA graph, so none of these functions may read a tensor's value on the host.
     """
 
     head: nn.Module
 
-    def __init__(self, encoder: nn.Module, settings: Train, classes: int) -> None:
+    def __init__(self, encoder: nn.Module, settings: Train, widths: Widths) -> None:
         super().__init__()
         self.encoder, self.settings = encoder, settings
 
@@ -37,6 +42,9 @@ class Method(nn.Module, ABC):
         A supervised method gets one view of each image, and its class as the label. For any other, views
         2i and 2i + 1 are a pair, and views have the same label where the pairing could have matched them.
         """
+
+    def after_step(self) -> None:
+        """Runs when the weights have been updated."""
 
 
 def cross_entropy(logits: Tensor, targets: Tensor) -> Loss:

@@ -4,18 +4,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from objectplay.training.methods.method import Loss, Method, cross_entropy
-from objectplay.training.model import FEATURES
+from objectplay.training.methods.heads import projection_head
+from objectplay.training.methods.method import Loss, Method, Widths, cross_entropy
 from objectplay.training.settings import Train
-
-PROJECTED = 128
 
 
 class SimCLR(Method):
-    def __init__(self, encoder: nn.Module, settings: Train, classes: int) -> None:
-        super().__init__(encoder, settings, classes)
-        nn.Linear(FEATURES, classes)  # unused, but the head that a seed gives depends on this draw
-        self.head = nn.Sequential(nn.Linear(FEATURES, FEATURES), nn.ReLU(), nn.Linear(FEATURES, PROJECTED))
+    def __init__(self, encoder: nn.Module, settings: Train, widths: Widths) -> None:
+        super().__init__(encoder, settings, widths)
+        nn.Linear(widths.features, widths.classes)  # unused, but a seed's head depends on this draw
+        self.head = projection_head(widths.features, settings)
 
     def loss(self, outputs: Tensor, labels: Tensor) -> Loss:
         groups = labels if self.settings.false_negatives == "ignore" else None

@@ -2,15 +2,14 @@
 
 from torch import Tensor, nn
 
-from objectplay.training.methods.method import Loss, Method, cross_entropy
-from objectplay.training.model import FEATURES
+from objectplay.training.methods.method import Loss, Method, Widths, cross_entropy
 from objectplay.training.settings import Train
 
 
 class Supervised(Method):
-    def __init__(self, encoder: nn.Module, settings: Train, classes: int) -> None:
-        super().__init__(encoder, settings, classes)
-        self.head = nn.Linear(FEATURES, classes)
+    def __init__(self, encoder: nn.Module, settings: Train, widths: Widths) -> None:
+        super().__init__(encoder, settings, widths)
+        self.head = nn.Linear(widths.features, widths.classes)
 
     def loss(self, outputs: Tensor, labels: Tensor) -> Loss:
         return cross_entropy(outputs, labels)

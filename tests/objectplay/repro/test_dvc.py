@@ -62,7 +62,7 @@ def test_moved_unplugged_and_changed_inputs(work):
     assert "Going on with the shards" in shell("dvc", "repro", cwd=work)
     assert tree(work / "data/shards") == before
     edit(work, {"profiles.toybox.videos": "moved"})
-    assert repro(work) == ["scan"]
+    assert repro(work) == ["scan", "evaluate"]
 
     shutil.copy(work / "moved/dot/dot1b.mp4", work / "moved/dot/dot1a.mp4")
     (work / "boxes.csv").write_text((work / "boxes.csv").read_text().replace(",12,22,8,", ",12,25,8,", 1))

@@ -42,6 +42,23 @@ def test_epochs_edited_likewise_are_never_scored_and_then_trained(work):
     assert settings_of_run(work)["epochs"] == 2
 
 
+def test_a_changed_recipe_or_changed_weights_to_start_from_are_never_missed(work):
+    shutil.copytree(work / "runs/pretrain", work / "start")
+    edit(work, {"recipe": "tuned"})  # a key that the profile lacked, and that DVC does not watch
+    assert "trained with other" in shell("dvc", "repro", "--downstream", "pretrain", cwd=work, fails=True)
+    assert repro(work, "pretrain") == ["scan", "pretrain"]
+    assert settings_of_run(work)["train"]["optimiser"] == "muon"
+    shutil.copytree(work / "runs/pretrain", work / "other")
+    edit(work, {"model.weights": "start", "epochs": 0})
+    repro(work, "pretrain")
+    shutil.rmtree(work / "start")
+    (work / "other").rename(work / "start")
+    assert "Training on" in shell("dvc", "repro", "pretrain", cwd=work)
+    edit(work, {"model.weights": "runs/pretrain"})
+    assert "Start from a copy" in shell("dvc", "repro", cwd=work, fails=True)
+    assert (work / "runs/pretrain/encoder.pt").exists()
+
+
 def test_the_other_stages_settings_edited_likewise_are_used(work):
     edit(work, {"evaluate.label_fraction": 0.5})
     after_the_stage(work, "evaluate", lambda process: edit(work, {"evaluate.label_fraction": 1}))

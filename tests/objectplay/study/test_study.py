@@ -46,6 +46,18 @@ def test_a_mistake_in_a_study_is_refused_at_once(tmp_path, old, new, message):
         plan_study("mine.yaml", ["pairs.fps=1", "pairs.positive=transform"])
 
 
+def test_a_study_varies_recipes_and_names_only_what_was_chosen(tmp_path):
+    settings = "{a: {recipe: [paper, tuned]}, b: {recipe: tuned, train.method: byol, augment.hue: 0}}"
+    (tmp_path / "mine.yaml").write_text(f"seeds: 0\ntables: {{t: {{settings: {settings}}}}}")
+    assert {name: run.train.optimiser for name, run in plan_study("mine.yaml", []).runs.items()} == {
+        "transform-1fps-seed0": "sgd",
+        "transform-1fps-recipe_tuned-seed0": "muon",
+        "byol-transform-1fps-recipe_tuned-hue_0_0-seed0": "muon",
+    }
+    assert {run.train.optimiser for run in plan_study("paper", ["profile=toybox"]).runs.values()} == {"sgd"}
+    assert len({run.pretraining for run in plan_study("colour", []).runs.values()}) == 18
+
+
 def test_a_setting_with_seeds_runs_those_seeds(tmp_path):
     (tmp_path / "mine.yaml").write_text(
         "seeds: [0, 9]\ntables: {a: {settings: {s: {train.seed: [1, 2, 3]}}}}"

@@ -92,6 +92,8 @@ def test_an_upgrade_keeps_the_users_edits_and_decodes_and_trains_nothing(old):
     assert all(
         note in (old / "dvc.yaml").read_text() for note in ("# my note\n  pretrain:", "# mine\n  count:")
     )
+    train = parse_yaml(old / "params.yaml", "")["train"]
+    assert (train["lr"], train["optimiser"], train["batch_size"]) == ("recipe", "recipe", 16)
     assert "# Samples a second" in (old / "params.yaml").read_text()
     assert parse_yaml(old / "params.yaml", "")["transfer"] == {"datasets": {}, "head": "mlp", "seed": 0}
     assert all(

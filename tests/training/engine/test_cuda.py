@@ -14,7 +14,8 @@ from objectplay.core.errors import UserError
 from objectplay.training import hardware
 from objectplay.training.data import augment
 from objectplay.training.data.images import Images
-from tests.support import ROOT, cli, overrides, read_json, trainer_on
+from objectplay.training.settings import METHODS
+from tests.support import ROOT, cli, overrides, read_json, small, trainer_on
 
 pytestmark = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")]
 
@@ -43,12 +44,15 @@ def weights_of(trainer):
     return torch.cat([weights.detach().flatten() for weights in trainer.method.parameters()])
 
 
+@pytest.mark.parametrize("recipe", ["paper", "tuned"])
 @pytest.mark.parametrize("compiled", [False, True])
-def test_augmentation_equals_the_cpus(compiled):
+def test_augmentation_equals_the_cpus(compiled, recipe):
+    settings = small(f"recipe={recipe}").augment
     images = torch.randint(256, (64, 3, 64, 64), dtype=torch.uint8)
-    draws = augment.draw(np.random.default_rng(0), 64, 64)
+    draws = augment.draw(np.random.default_rng(0), 64, 64, settings)
     on_cpu, on_gpu = (
-        augment.Augmenter(hardware.Hardware(torch.device(d), torch.float32)) for d in ("cpu", "cuda")
+        augment.Augmenter(hardware.Hardware(torch.device(d), torch.float32), settings, [0.5] * 3, [0.25] * 3)
+        for d in ("cpu", "cuda")
     )
     if compiled:
         on_gpu.compile()
@@ -66,9 +70,10 @@ def test_decoding_ahead_gives_the_right_images(keep):
     assert np.array_equal(torch.stack(list(batches)).permute(0, 1, 3, 4, 2).cpu(), pixels[wanted])
 
 
+@pytest.mark.parametrize("changes", [[], *(["recipe=tuned", f"train.method={name}"] for name in METHODS)])
 @pytest.mark.parametrize("precision", [torch.float16, None])
-def test_the_loss_falls_and_no_step_waits_for_the_device(stand_ins, precision):
-    trainer = trainer_at(stand_ins, precision)
+def test_the_loss_falls_and_no_step_waits_for_the_device(stand_ins, precision, changes):
+    trainer = trainer_at(stand_ins, precision, *changes)
     first = trainer.epoch(0, lambda: None)
     modes = iter(["error"] * (1024 // 16 - 1) + ["default"])
     try:
@@ -78,12 +83,13 @@ def test_the_loss_falls_and_no_step_waits_for_the_device(stand_ins, precision):
     assert trainer.epoch(2, lambda: None).loss < first.loss
 
 
+@pytest.mark.parametrize("others", [[], ["recipe=tuned", "train.method=byol"], ["train.method=vicreg"]])
 @pytest.mark.parametrize("compiled", [False, True])
-def test_the_replayed_and_the_compiled_step_train_as_the_plain_one_does(stand_ins, compiled):
+def test_the_replayed_and_the_compiled_step_train_as_the_plain_one_does(stand_ins, compiled, others):
     """In fp32 and at a low rate, so that rounding does not grow. The rate rises in every step."""
     moves, losses = [], []
     for plain in (True, False):
-        changes = ["train.batch_size=128", "train.lr=1e-4", "train.warmup=0.5"]
+        changes = ["train.batch_size=128", "train.lr=1e-4", "train.warmup=0.5", *others]
         trainer = trainer_at(stand_ins, torch.float32, *changes)
         if plain:
             trainer._step = trainer.step

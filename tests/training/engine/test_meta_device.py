@@ -13,6 +13,7 @@ from objectplay.training.hardware import Hardware
 from tests.support import trainer_on
 
 aten = torch.ops.aten
+FUSED = {aten._fused_sgd_, aten._fused_adamw_}
 META = Hardware(torch.device("meta"), torch.float32)
 
 
@@ -40,7 +41,7 @@ class Watch(TorchDispatchMode):
         if on_device and operation is aten._local_scalar_dense.default:
             self.waits.append(operation)
             return 1
-        if operation.overloadpacket is aten._fused_sgd_:  # it has no meta kernel, and returns nothing
+        if operation.overloadpacket in FUSED:  # they have no meta kernel, and return nothing
             return None
         return operation(*args, **kwargs)  # one whose result's shape depends on values fails here
 
@@ -50,6 +51,9 @@ class Watch(TorchDispatchMode):
     [
         ("train.method=simclr", augment.transform, 1 << 30),
         ("train.false_negatives=ignore", augment.transform_in_two_passes, 0),
+        ("train.method=byol recipe=tuned", augment.transform_in_two_passes, 1 << 30),
+        ("train.method=vicreg recipe=tuned train.max_drift=0.1", augment.transform, 1 << 30),
+        ("model.backbone=test_vit recipe=tuned", augment.transform, 1 << 30),
         ("train.method=supervised", augment.transform, 20 * 3 * 32**2),
     ],
 )
@@ -59,11 +63,11 @@ def test_no_operation_mixes_devices_and_the_host_waits_once_an_epoch(
     monkeypatch.setattr(sys.modules["torch.optim.sgd"], "_device_dtype_check_for_fused", lambda weights: None)
     monkeypatch.setattr(augment, "transform", transform)
     monkeypatch.setattr(hardware, "CPU_CACHE_BYTES", room)
-    trainer = trainer_on(shards, change, "train.batch_size=30", hardware=META)
+    trainer = trainer_on(shards, *change.split(), "train.batch_size=30", hardware=META)
     waits_by_step = []
     with Watch() as watch:
         trainer.epoch(0, lambda: waits_by_step.append(len(watch.waits)))
-    assert {aten.gather, aten.copysign_, aten.convolution_backward, aten._fused_sgd_} <= watch.seen
+    assert {aten.gather, aten.copysign_, aten.convolution_backward} <= watch.seen and FUSED & watch.seen
     assert (watch.mixed, waits_by_step, len(watch.waits)) == ([], [0, 0], 1)
 
 

@@ -26,6 +26,7 @@ from tests.support import (
 
 CPU = Hardware(torch.device("cpu"), torch.float32)
 CASES = ["train.method=simclr", "train.false_negatives=ignore", "train.method=supervised"]
+CASES += ["train.method=byol", "train.method=vicreg"]
 
 
 def loss_and_gradients(shards, group):
@@ -35,7 +36,10 @@ def loss_and_gradients(shards, group):
         trainer.method.eval()
         views = torch.randn(16, 3, 32, 32, generator=torch.manual_seed(1))
         loss = trainer.backward(views[group.local_slice(16)], torch.arange(16) // 2 % 3)[0]
-        found[case] = [loss, *(weights.grad for weights in trainer.method.parameters())]
+        found[case] = [
+            loss,
+            *(weights.grad for weights in trainer.method.parameters() if weights.requires_grad),
+        ]
     return found
 
 
@@ -60,7 +64,9 @@ def test_devices_trains_with_one_shard_and_survives_a_kill(own_source, tmp_path)
     lines = (tmp_path / "boxes.csv").read_text().splitlines()
     (tmp_path / "boxes.csv").write_text("\n".join(lines[:4]))
     cli("build", "videos", "--boxes", "boxes.csv", "--out", "shards")
-    changes = overrides("devices=2", "pairs.fps=3", "train.batch_size=4", "profiles.toybox.epochs=6")
+    changes = overrides(
+        "devices=2", "pairs.fps=3", "train.batch_size=4", "epochs=6", "train.optimiser=adamw", "train.lr=0.001", "train.method=byol"
+    )
     command = ["objectplay", "pretrain", "shards", "--out", "run", *changes]
     process = start(*command)
     wait_until(lambda: epochs_in(tmp_path / "run/history.csv") >= 1, process)
@@ -94,7 +100,7 @@ def test_the_global_batch_must_divide_among_the_ranks(shards):
 
 def test_every_view_of_every_epoch_and_rank_has_its_own_augmentation(shards):
     trainer, hues = trainer_on(shards), []
-    trainer.augmenter.apply = lambda images, weights, hue, *rest: hues.extend(hue[hue != 0].tolist())
+    trainer.augmenter.apply = lambda images, window, weights, hue, *rest: hues.extend(hue[hue != 0].tolist())
     trainer.backward = lambda views, labels: 0
     for epoch, rank in [(0, 0), (0, 1), (1, 0), (1, 1)]:
         trainer._ranks = ranks.Ranks(rank, 2)

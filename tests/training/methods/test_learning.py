@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from objectplay.training.engine.trainer import spread
 from tests.clips import PANEL, make_clip, number_in
 from tests.support import build, trainer_on
 
@@ -37,6 +38,27 @@ def test_the_weights_move_at_the_rate_of_a_warm_up_and_then_a_cosine(shards):
         trainer.epoch(epoch, lambda: places.append(bias[0].item()))
     cosine = [0.25 * (1 + math.cos(math.pi * step / 9)) for step in range(9)]
     assert np.diff(places) == pytest.approx([0.5 / 3, 1 / 3, 0.5, *cosine], abs=1e-5)
+
+
+@pytest.mark.parametrize("method", ["simclr", "byol", "vicreg"])
+def test_each_method_learns_by_the_tuned_recipe_and_does_not_collapse(shards, method):
+    trainer = trainer_on(shards, "epochs=5", "pairs.fps=3", "train.batch_size=52", "recipe=tuned", f"train.method={method}")
+    history = [trainer.epoch(epoch, lambda: None) for epoch in range(5)]
+    assert history[-1].loss < 0.95 * history[0].loss
+    assert history[-1].accuracy > 200 / 103  # a view has 103 others to pick from
+    with torch.no_grad():
+        images = trainer.augmenter.plain(next(trainer.images.batches([np.arange(0, 156, 5)])))
+        assert spread(trainer.method.encoder.eval()(images)) > 0.3
+
+
+@pytest.mark.parametrize("method", ["byol", "vicreg"])
+def test_a_trainers_state_is_all_that_the_next_epoch_depends_on(shards, method):
+    first, second = (trainer_on(shards, "epochs=2", "recipe=tuned", f"train.method={method}") for _ in "ab")
+    first.epoch(0, lambda: None)
+    for name, tensor in second.state().items():
+        tensor.copy_(first.state()[name])
+    assert first.epoch(1, lambda: None)[:3] == second.epoch(1, lambda: None)[:3]
+    assert all(torch.equal(tensor, second.state()[name]) for name, tensor in first.state().items())
 
 
 def test_simclr_learns_to_pick_out_its_partner(shards):

@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from objectplay.training.engine.trainer import learning_rate, spread
+from objectplay.training.engine.trainer import spread
 from objectplay.training.methods.simclr import nt_xent
 
 
@@ -38,9 +38,3 @@ def test_half_precision_at_a_low_temperature_stays_finite(half):
 def test_spread_tells_collapse():
     assert spread(torch.ones(256, 128)) < 1e-4
     assert spread(torch.randn(256, 128, generator=torch.manual_seed(0))) > 0.99
-
-
-def test_the_schedule_warms_up_then_follows_a_cosine():
-    rates = [learning_rate(step, 110, 2.0, 1 / 11) for step in range(110)]
-    assert [rates[0], rates[9], rates[10], rates[60]] == pytest.approx([0.2, 2, 2, 1])
-    assert 0 < rates[-1] < 0.001 and learning_rate(0, 1, 2.0, 0.05) == 2

@@ -4,6 +4,7 @@ seeds: [0, 1]
 
 # What every setting starts from.
 base:
+  recipe: paper
   pairs.positive: transform
   pairs.fps: 1
   pairs.gap: any

@@ -1,25 +1,9 @@
 import numpy as np
 import pytest
 import torch
-from torchvision.models import resnet18
 
 from objectplay.training.data.images import Images
 from objectplay.training.hardware import Hardware
-from objectplay.training.model import make_encoder
-
-
-@pytest.mark.parametrize("size", [16, 32, 48, 64])
-def test_the_encoder_is_torchvisions_in_outputs_and_gradients(size):
-    torch.manual_seed(0)
-    ours, theirs = make_encoder().double(), resnet18().double()
-    theirs.fc = torch.nn.Identity()
-    theirs.load_state_dict(ours.state_dict())
-    images = torch.randn(4, 3, size, size, dtype=torch.float64)
-    outputs = [network(images) for network in (ours, theirs)]
-    for output in outputs:
-        output.pow(3).sum().backward()
-    torch.testing.assert_close(*outputs)
-    torch.testing.assert_close(*([w.grad for w in network.parameters()] for network in (ours, theirs)))
 
 
 @pytest.mark.parametrize("keep", [0, 7, 20])

@@ -1,11 +1,12 @@
-"""The encoder's architecture: torchvision's ResNet-18, without its classifier."""
+"""The default backbone: torchvision's ResNet-18, without its classifier."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torchvision.models import resnet18
+from torchvision.models.resnet import BasicBlock
 
-FEATURES = 512
+STEP_BYTES_PER_PIXEL = 270  # the peak of the network and the augmentation, in half precision
 
 
 class _SmallMapConv(nn.Conv2d):
@@ -31,10 +32,20 @@ class _SmallMapConv(nn.Conv2d):
         return result if self.bias is None else result + self.bias.to(result.dtype)[:, None, None]
 
 
-def make_encoder() -> nn.Module:
+def make_resnet18() -> nn.Module:
     encoder = resnet18()
     encoder.fc = nn.Identity()
     for module in encoder.modules():
         if isinstance(module, nn.Conv2d) and module.kernel_size == (3, 3):
             module.__class__ = _SmallMapConv
     return encoder
+
+
+def zero_one_branch(encoder: nn.Module) -> None:
+    """Start each block as one of its two branches, so that the network starts shallow.
+
+    That is the shortcut, except where it is strided, as it then sees only one pixel in four.
+    """
+    for block in encoder.modules():
+        if isinstance(block, BasicBlock):
+            nn.init.zeros_((block.downsample[1] if block.downsample else block.bn2).weight)

@@ -1,0 +1,1 @@
+"""The encoder's architecture, and the weights that it starts from."""
