@@ -16,7 +16,7 @@ paper:
   train.head_outputs: 128
   train.head_norm: false
   train.temperature: 0.1
-  train.target_momentum: 0.99
+  train.target_momentum: 0.9
   train.invariance: 25
   train.variance: 25
   train.covariance: 1
@@ -54,7 +54,6 @@ tuned:
   augment.shift: 0
   byol:
     train.lr: 0.008
-    train.target_momentum: 0.9
   vicreg:
     train.lr: 0.008
     train.head_layers: 2
@@ -68,3 +67,9 @@ fine-tuning:
   train.frozen_norm: true
   train.max_drift: 0.015
   augment.hue: 0.05
+  # Their new heads pull the encoder the wrong way at first.
+  byol:
+    train.head_layers: 2
+    train.max_drift: 0.002
+  vicreg:
+    train.max_drift: 0.005

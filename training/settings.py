@@ -103,7 +103,7 @@ class Train(Settings):
     head_width: int = Field(default=512, ge=1, le=16_384)
     head_outputs: int = Field(default=128, ge=1, le=16_384)
     head_norm: bool = False
-    target_momentum: Share = 0.99
+    target_momentum: Share = 0.9
     invariance: float = Field(default=25.0, ge=0)
     variance: float = Field(default=25.0, ge=0)
     covariance: float = Field(default=1.0, ge=0)

@@ -16,6 +16,8 @@ class BYOL(Method):
         super().__init__(encoder, settings, widths)
         self.head = projection_head(widths.features, settings)
         projected = settings.head_outputs if settings.head_layers else widths.features
+        if settings.head_layers and settings.head_norm:  # or the projections drift to one common offset
+            self.head.append(nn.BatchNorm1d(projected, affine=False))
         self.predictor = mlp(projected, settings.head_width, projected, 2, norm=True)
         self.target = deepcopy(nn.Sequential(encoder, self.head)).requires_grad_(False)
 

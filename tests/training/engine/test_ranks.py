@@ -65,7 +65,13 @@ def test_devices_trains_with_one_shard_and_survives_a_kill(own_source, tmp_path)
     (tmp_path / "boxes.csv").write_text("\n".join(lines[:4]))
     cli("build", "videos", "--boxes", "boxes.csv", "--out", "shards")
     changes = overrides(
-        "devices=2", "pairs.fps=3", "train.batch_size=4", "epochs=6", "train.optimiser=adamw", "train.lr=0.001", "train.method=byol"
+        "devices=2",
+        "pairs.fps=3",
+        "train.batch_size=4",
+        "epochs=6",
+        "train.optimiser=adamw",
+        "train.lr=0.001",
+        "train.method=byol",
     )
     command = ["objectplay", "pretrain", "shards", "--out", "run", *changes]
     process = start(*command)
