@@ -31,7 +31,7 @@ from objectplay.training.evaluation.settings import Evaluate, Transfer
 from objectplay.training.evaluation.transfer import transfer
 from objectplay.training.settings import Pretraining
 from tests.clips import make_clip
-from tests.support import write_boxes
+from tests.support import small, write_boxes
 
 RECORD = Path(__file__).with_suffix(".json")
 OF_THE_ENCODER = ("size_bytes", "fingerprint", "content")  # these differ between versions of ffmpeg
@@ -43,8 +43,8 @@ def of_the_pipeline(folder):
     rows = []
     for number, options in enumerate([{}, {"vf": "scale=out_color_matrix=bt709", "colorspace": "bt709"}] * 6):
         make_clip(folder / f"videos/{number}.mp4", 40, number, qp=0, **options)
-        small, large = (34 + number, 58.5, 12, 9), (-4, 6, 150, 70)
-        rows += [(f"{number}.mp4", "toy", number, *row) for row in ((0, *small), (33, *large), (50, *large))]
+        narrow, large = (34 + number, 58.5, 12, 9), (-4, 6, 150, 70)
+        rows += [(f"{number}.mp4", "toy", number, *row) for row in ((0, *narrow), (33, *large), (50, *large))]
     for name in ("probes", "parts"):
         (folder / name).mkdir()
     manifest, table = folder / "manifest.json", folder / "boxes.parquet"
@@ -102,6 +102,14 @@ def of_training(folder):
     before, after = (torch.load(folder / f"run{epochs}/encoder.pt") for epochs in (0, 4))
     moves = [(after[name] - before[name]).norm().item() for name in ("conv1.weight", "layer4.1.bn2.weight")]
     losses = [float(row["loss"]) for row in read_csv(folder / "run4/history.csv")]
+    for method in ("simclr", "byol", "vicreg"):
+        (run := folder / method).mkdir()
+        tuned = small(
+            "recipe=tuned", f"train.method={method}", "train.batch_size=32", "train.lr=1e-3"
+        ).pretraining
+        pretrain(Shards(shards, 1), start, tuned, run, cache=run, live_history=run / "history.csv")
+        moves.append((torch.load(run / "encoder.pt")["conv1.weight"] - before["conv1.weight"]).norm().item())
+        moves.append(float(read_csv(run / "history.csv")[0]["loss"]))
     untrained, scored, transferred = folder / "run0", folder / "scored", folder / "transferred"
     scored.mkdir()
     evaluate(shards, untrained, Evaluate(label_fraction=0.5, repeats=2, seed=0), scored, validate=False)

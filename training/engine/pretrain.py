@@ -2,10 +2,7 @@
 
 import io
 import math
-import platform
-import sys
 import time
-from importlib.metadata import version
 from pathlib import Path
 
 import torch
@@ -21,10 +18,10 @@ from objectplay.training.engine.history import History
 from objectplay.training.engine.live_taps import whole_state
 from objectplay.training.engine.pair_picture import draw_pairs
 from objectplay.training.engine.ranks import Ranks, process_group
+from objectplay.training.engine.record import describe_run
 from objectplay.training.engine.trainer import Trainer
 from objectplay.training.hardware import Hardware, choose_hardware
 from objectplay.training.methods.method import Method
-from objectplay.training.run_record import HardwareRecord, RunRecord
 from objectplay.training.settings import Pretraining
 
 GPU_CHECKPOINT_SECONDS = 10  # a GPU's epoch can take less time than writing a checkpoint does
@@ -80,7 +77,7 @@ def pretrain(
         draw_pairs(
             batches, settings.augment, start.architecture.image_size, settings.train.seed, out / "pairs.png"
         )
-        _record(shards, batches, start, settings, hardware, ranks).write(out / "run.json")
+        describe_run(shards, batches, start, settings, hardware, ranks).write(out / "run.json")
 
 
 def _announce(
@@ -102,51 +99,3 @@ def _write_weights(method: Method, out: Path) -> None:
     torch.save(portable(whole_state(method.encoder)), weights)
     (out / "encoder.pt").write_bytes(weights.getbuffer())
     save_tensors(out / "head.safetensors", method.head.state_dict())
-
-
-def _record(
-    shards: Shards, batches: Batches, start: Start, settings: Pretraining, hardware: Hardware, ranks: Ranks
-) -> RunRecord:
-    architecture, samples = start.architecture, batches.samples
-    libraries = [
-        "objectplay",
-        "torch",
-        "torchvision",
-        "numpy",
-        "pillow",
-        *(["timm"] if "timm" in sys.modules else []),
-    ]
-    objects, videos = set(samples.names("object")), set(samples.names("video"))
-    contents, by_name = set(samples.video_contents().values()), []
-    if parent := start.parent:
-        objects.update(parent.train_objects)
-        videos.update(parent.train_videos)
-        contents.update(parent.train_video_contents)
-        if set(parent.classes) & set(shards.index["classes"]):  # else they are plainly of another data set
-            by_name = sorted({*parent.unidentified_videos, *([] if samples.video_contents() else videos)})
-    return RunRecord(
-        architecture=architecture.name,
-        arguments=architecture.arguments,
-        image_size=architecture.image_size,
-        mean=architecture.mean,
-        std=architecture.std,
-        settings=settings,
-        train_images=len(samples),
-        train_steps=settings.epochs * batches.per_epoch,
-        batch_size=batches.size,
-        unpaired_share=batches.sampler.unpaired_share,
-        hardware=HardwareRecord(
-            device=hardware.name,
-            precision=str(hardware.precision),
-            ranks=ranks.count,
-            threads=torch.get_num_threads(),
-        ),
-        versions={"python": platform.python_version()} | {name: version(name) for name in libraries},
-        shards_digest=shards.digest,
-        classes=shards.index["classes"],
-        train_objects=sorted(objects),
-        train_videos=sorted(videos),
-        train_video_contents=sorted(contents),
-        videos_known_only_by_name=by_name,
-        start_digest=start.digest,
-    )

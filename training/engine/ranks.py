@@ -1,6 +1,7 @@
 """The processes that torchrun starts, and what passes between them."""
 
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -33,7 +34,7 @@ class Ranks:
         if self.count == 1:
             return network
         if hardware.is_gpu:
-            network = nn.SyncBatchNorm.convert_sync_batchnorm(network)
+            network = synchronise_batch_norm(network)
         return nn.parallel.DistributedDataParallel(network)
 
     def gather(self, outputs: torch.Tensor) -> torch.Tensor:
@@ -58,6 +59,13 @@ class Ranks:
                 sent = tensor.to(hardware.device).contiguous()
                 dist.broadcast(sent, src=0)
                 tensor.copy_(sent)
+
+
+def synchronise_batch_norm(network: nn.Module) -> nn.Module:
+    """timm's batch norms may hold an activation, which torch's own conversion would drop."""
+    if timm := sys.modules.get("timm"):
+        return timm.layers.convert_sync_batchnorm(network)
+    return nn.SyncBatchNorm.convert_sync_batchnorm(network)
 
 
 @contextmanager

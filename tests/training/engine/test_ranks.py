@@ -99,6 +99,16 @@ def test_each_tar_is_hashed_once_on_a_machine(shards, monkeypatch):
     assert any(path.match("3fps/*.tar") for path in hashed)
 
 
+def test_synchronising_batch_norm_keeps_what_a_timm_model_computes():
+    import timm
+
+    network, images = timm.create_model("test_efficientnet").eval(), torch.randn(2, 3, 32, 32)
+    before = network(images)
+    converted = ranks.synchronise_batch_norm(network)
+    assert any(isinstance(module, torch.nn.SyncBatchNorm) for module in converted.modules())
+    assert torch.equal(converted(images), before)
+
+
 def test_the_global_batch_must_divide_among_the_ranks(shards):
     with pytest.raises(UserError, match="16 must divide among 3"):
         trainer_on(shards, ranks=ranks.Ranks(0, 3))
