@@ -88,6 +88,8 @@ train:
   frozen_norm: recipe
   # How far each of the encoder's tensors may move from its start, as a share of its norm. 0: no limit.
   max_drift: recipe
+  # With weights to start from: the share of the loss that keeps the features near those weights' own.
+  distil: recipe
   # The projection head: its linear layers, their hidden and last widths, and whether it has batch norm.
   head_layers: recipe
   head_width: recipe

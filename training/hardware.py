@@ -14,6 +14,7 @@ import torch
 from objectplay.core.errors import UserError
 
 CPU_CACHE_BYTES = 2 << 30  # beyond this the images are large, and a CPU spends its time in the model
+GPU_BATCH_PIXELS, CPU_BATCH_PIXELS = 256 * 224**2, 8 * 224**2
 SPARE_BYTES = 1 << 30  # for weights, momenta, cuDNN's workspace and the CUDA context
 
 
@@ -46,6 +47,10 @@ class Hardware:
         """Copy to the device without waiting for it."""
         tensor = torch.from_numpy(np.array(array, order="C"))
         return (tensor.pin_memory() if self.is_cuda else tensor).to(self.device, non_blocking=True)
+
+    def inference_batch(self, size: int) -> int:
+        """How many images of this size pass through a frozen network at once."""
+        return max(1, (GPU_BATCH_PIXELS if self.is_gpu else CPU_BATCH_PIXELS) // size**2)
 
     def room_for_images(self, step_bytes: int) -> int:
         """The bytes that can hold decoded images beside a step, which needs so many in half precision."""

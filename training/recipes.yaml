@@ -11,6 +11,7 @@ paper:
   train.zero_init: false
   train.frozen_norm: false
   train.max_drift: 0
+  train.distil: 0
   train.head_layers: 2
   train.head_width: 512
   train.head_outputs: 128
@@ -61,15 +62,15 @@ tuned:
 
 # What differs from tuned. It serves either recipe, as the paper starts from scratch.
 fine-tuning:
-  train.lr: 0.002
+  train.lr: 0.003
   train.weight_decay: 0
   train.zero_init: false
   train.frozen_norm: true
-  train.max_drift: 0.015
+  train.max_drift: 0.03
+  train.distil: 0.97
   augment.hue: 0.05
   # Their new heads pull the encoder the wrong way at first.
   byol:
-    train.head_layers: 2
-    train.max_drift: 0.002
+    train.distil: 0.99
   vicreg:
-    train.max_drift: 0.005
+    train.distil: 0.999

@@ -66,6 +66,14 @@ def choose_architecture(name: str, image_size: int) -> Architecture:
     raise UserError(f"model.backbone: {name} cannot encode an RGB image of {own} px ({reason}).")
 
 
+def published_size(architecture: Architecture) -> int:
+    """The side that timm's weights were trained on, unless the network was built for another."""
+    import timm
+
+    config = timm.get_pretrained_cfg(architecture.name)
+    return config.input_size[-1] if config and not config.fixed_input_size else architecture.image_size
+
+
 def _refuse_unknown(name: str) -> None:
     import timm
 

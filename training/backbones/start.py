@@ -6,7 +6,7 @@ from pathlib import Path
 from torch import nn
 
 from objectplay.core.errors import UserError
-from objectplay.training.backbones.architecture import Architecture, choose_architecture
+from objectplay.training.backbones.architecture import Architecture, choose_architecture, published_size
 from objectplay.training.backbones.weights import Weights, load_run_weights, published_weights
 from objectplay.training.run_record import EncoderRecord, RunRecord, read_any_record, weights_digest
 from objectplay.training.settings import Model
@@ -16,6 +16,7 @@ from objectplay.training.settings import Model
 class Start:
     architecture: Architecture
     weights: Weights | None = None
+    trained_size: int = 0  # the side of the images that they were trained on, if the network takes it
     digest: str = ""  # of the files that they came from, unless those are the hub's
     parent: RunRecord | None = None  # the run that made the weights
 
@@ -34,7 +35,10 @@ def open_start(model: Model, image_size: int, folder: Path | None) -> Start:
         if model.weights == "none":
             return Start(architecture)
         return Start(
-            architecture, published_weights(architecture, folder and folder / "model.safetensors"), files
+            architecture,
+            published_weights(architecture, folder and folder / "model.safetensors"),
+            published_size(architecture),
+            files,
         )
     record = read_any_record(folder / "run.json")
     if record.architecture.partition(".")[0] != model.backbone.partition(".")[0]:
@@ -48,7 +52,13 @@ def open_start(model: Model, image_size: int, folder: Path | None) -> Start:
         architecture = Architecture(record.architecture, resized.image_size, record.mean, record.std)
     network = architecture.build()
     load_run_weights(network, architecture, folder / "encoder.pt")
-    return Start(architecture, network.state_dict(), files, record if isinstance(record, RunRecord) else None)
+    return Start(
+        architecture,
+        network.state_dict(),
+        record.image_size,
+        files,
+        record if isinstance(record, RunRecord) else None,
+    )
 
 
 def architecture_of(record: EncoderRecord) -> Architecture:

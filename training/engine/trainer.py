@@ -13,12 +13,14 @@ from objectplay.training.data import augment
 from objectplay.training.data.batches import Batches
 from objectplay.training.data.images import Images, shard_reader
 from objectplay.training.engine import acceleration
+from objectplay.training.engine.distillation import Distillation, group_targets
 from objectplay.training.engine.drift import DriftLimit
 from objectplay.training.engine.history import EpochResult
 from objectplay.training.engine.network import make_network
 from objectplay.training.engine.optimiser import Optimiser, learning_rate
 from objectplay.training.engine.ranks import Ranks
 from objectplay.training.hardware import Hardware
+from objectplay.training.methods.method import Method
 from objectplay.training.settings import Pretraining
 
 # Compiling pays for itself in a run of this many pixels, over all its views on one rank.
@@ -42,13 +44,17 @@ class Trainer:
         network = make_network(start, train, batches.classes)
         self.method = network.method
         self.method.to(hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._forward = ranks.data_parallel(self.method, hardware)
+        self.augmenter = augment.Augmenter(
+            hardware, settings.augment, start.architecture.mean, start.architecture.std
+        )
+        self._network: Method | Distillation = self.method
+        if train.distil and start.weights and settings.epochs:
+            targets = group_targets(start, batches, self.augmenter, hardware)
+            self._network = Distillation(self.method, targets, train.distil)
+        self._forward = ranks.data_parallel(self._network, hardware)
         self._optimiser = Optimiser(self.method, train, hardware)
         self._drift = (
             DriftLimit(self.method.encoder.parameters(), train.max_drift) if train.max_drift else None
-        )
-        self.augmenter = augment.Augmenter(
-            hardware, settings.augment, start.architecture.mean, start.architecture.std
         )
 
         views = batches.size * batches.views // ranks.count  # in a step, on this rank
@@ -74,7 +80,7 @@ class Trainer:
         if acceleration.compiler_works(self._hardware.device):
             self.augmenter.compile()
             if self._ranks.count == 1:
-                self.method.compile(dynamic=False)
+                self._network.compile(dynamic=False)
 
     def epoch(self, epoch: int, after_step: Callable[[], None]) -> EpochResult:
         """Train one epoch, counted from 0. The host waits for the device once, at the end."""
@@ -111,6 +117,6 @@ class Trainer:
         with self._hardware.autocast():
             outputs = self._forward(views)
         outputs = self._ranks.gather(outputs.float())
-        loss = self.method.loss(outputs, labels)
+        loss = self._network.loss(outputs, labels)
         self._optimiser.backward(loss.value)
         return torch.stack([loss.value.detach(), loss.accuracy, spread(outputs.detach())])

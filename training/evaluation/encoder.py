@@ -19,8 +19,6 @@ from objectplay.training.hardware import choose_hardware
 from objectplay.training.run_record import EncoderRecord
 from objectplay.training.settings import RESNET18, Augment
 
-GPU_BATCH_PIXELS, CPU_BATCH_PIXELS = 256 * 224**2, 8 * 224**2
-
 
 class Encoder:
     """Nothing changes its weights or its batch-norm statistics."""
@@ -47,7 +45,7 @@ class Encoder:
         self, read: Reader, numbers: np.ndarray, copies: list[augment.Draws | None]
     ) -> Tensor:
         """Copies × images × features. Each image is decoded once; a copy without draws is left as it is."""
-        batch = max(1, (GPU_BATCH_PIXELS if self.hardware.is_gpu else CPU_BATCH_PIXELS) // self.size**2)
+        batch = self.hardware.inference_batch(self.size)
         parts = [slice(start, start + batch) for start in range(0, len(numbers), batch)]
         images = Images(read, self.size, self.hardware, batch=batch).batches(numbers[part] for part in parts)
         features = torch.empty((len(copies), len(numbers), self._width), device=self.hardware.device)

@@ -21,9 +21,9 @@ class BYOL(Method):
         self.predictor = mlp(projected, settings.head_width, projected, 2, norm=True)
         self.target = deepcopy(nn.Sequential(encoder, self.head)).requires_grad_(False)
 
-    def forward(self, views: Tensor) -> Tensor:
+    def project(self, features: Tensor, views: Tensor) -> Tensor:
         """Each view's prediction, followed by the target network's projection."""
-        return torch.cat([self.predictor(super().forward(views)), self.target(views)], dim=1)
+        return torch.cat([self.predictor(self.head(features)), self.target(views)], dim=1)
 
     def loss(self, outputs: Tensor, labels: Tensor) -> Loss:
         predictions, targets = outputs.chunk(2, dim=1)

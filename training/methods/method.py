@@ -32,8 +32,11 @@ class Method(nn.Module, ABC):
         self.encoder, self.settings = encoder, settings
 
     def forward(self, views: Tensor) -> Tensor:
+        return self.project(self.encoder(views), views)
+
+    def project(self, features: Tensor, views: Tensor) -> Tensor:
         """A row of outputs for each of this rank's views. It runs in the hardware's precision."""
-        return self.head(self.encoder(views))
+        return self.head(features)
 
     @abstractmethod
     def loss(self, outputs: Tensor, labels: Tensor) -> Loss:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import timm
 import torch
+import torch.nn.functional as F
 from PIL import Image
 from safetensors.torch import save_file
 
@@ -14,7 +15,7 @@ from objectplay.training.backbones.architecture import choose_architecture
 from objectplay.training.data.images import shard_reader
 from objectplay.training.data.shards import Shards
 from objectplay.training.evaluation.encoder import Encoder
-from tests.support import ROOT, build, cli, read_json, snippets
+from tests.support import ROOT, build, cli, read_json, snippets, trainer_on
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 
@@ -72,8 +73,22 @@ def test_fine_tuning_moves_the_weights_and_not_the_statistics(shards, run, tmp_p
     before, after = weights_of(run), weights_of(tmp_path / "tuned")
     assert torch.equal(before["bn1.running_mean"], after["bn1.running_mean"])
     assert (
-        0 < (after["conv1.weight"] - before["conv1.weight"]).norm() < 0.0151 * before["conv1.weight"].norm()
+        0 < (after["conv1.weight"] - before["conv1.weight"]).norm() < 0.0301 * before["conv1.weight"].norm()
     )
+
+
+def test_distillations_targets_are_each_tracks_mean_feature_at_the_size_of_the_start(shards, run):
+    trainer = trainer_on(shards, f"model.weights={run}", "image_size=16")
+    samples = Shards(shards, 1).samples("train")
+    features = Encoder(run).features(shard_reader(samples, 32), np.arange(len(samples)))
+    directions = F.normalize(features - features.mean(0), dim=1)
+    expected = torch.stack([directions[samples["video"] == name].mean(0) for name in samples.names("video")])
+    labels = torch.arange(12).repeat_interleave(2)
+    at_target, far = (torch.cat([torch.ones(24, 512), sign * expected[labels]], dim=1) for sign in (1, -1))
+    near, away = (
+        trainer._network.loss(outputs, labels).value - 0.03 * np.log(23) for outputs in (at_target, far)
+    )
+    assert [near, away] == pytest.approx([0, 2 * 0.97], abs=0.04)
 
 
 def test_a_run_inherits_the_objects_that_its_start_has_seen(own_source, run, tmp_path):

@@ -104,6 +104,14 @@ def test_the_replayed_and_the_compiled_step_train_as_the_plain_one_does(stand_in
     assert (moves[1] - moves[0]).norm() < 0.1 * moves[0].norm()
 
 
+def test_fine_tuning_another_backbone(stand_ins):
+    changes = ["model.backbone=test_efficientnet", "recipe=tuned"]
+    cli("pretrain", stand_ins, "--out", "start", S=changes)
+    trainer = trainer_at(stand_ins, None, *changes, "model.weights=start")
+    first, _, last = (trainer.epoch(epoch, lambda: None) for epoch in range(3))
+    assert last.loss < first.loss
+
+
 def test_without_a_c_compiler_one_line_says_so_and_training_goes_on(stand_ins, tmp_path):
     always = "from objectplay.training.engine import trainer; trainer.COMPILE_FROM_PIXELS = 0\n"
     always += "import objectplay.__main__"

@@ -52,18 +52,18 @@ class Watch(TorchDispatchMode):
         ("train.method=simclr", augment.transform, 1 << 30),
         ("train.false_negatives=ignore", augment.transform_in_two_passes, 0),
         ("train.method=byol recipe=tuned", augment.transform_in_two_passes, 1 << 30),
-        ("train.method=vicreg recipe=tuned train.max_drift=0.1", augment.transform, 1 << 30),
+        ("train.method=vicreg model.weights={run}", augment.transform, 1 << 30),
         ("model.backbone=test_vit recipe=tuned", augment.transform, 1 << 30),
         ("train.method=supervised", augment.transform, 20 * 3 * 32**2),
     ],
 )
 def test_no_operation_mixes_devices_and_the_host_waits_once_an_epoch(
-    shards, monkeypatch, change, transform, room
+    shards, run, monkeypatch, change, transform, room
 ):
     monkeypatch.setattr(sys.modules["torch.optim.sgd"], "_device_dtype_check_for_fused", lambda weights: None)
     monkeypatch.setattr(augment, "transform", transform)
     monkeypatch.setattr(hardware, "CPU_CACHE_BYTES", room)
-    trainer = trainer_on(shards, *change.split(), "train.batch_size=30", hardware=META)
+    trainer = trainer_on(shards, *change.format(run=run).split(), "train.batch_size=30", hardware=META)
     waits_by_step = []
     with Watch() as watch:
         trainer.epoch(0, lambda: waits_by_step.append(len(watch.waits)))
