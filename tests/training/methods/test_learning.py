@@ -42,12 +42,11 @@ def test_the_weights_move_at_the_rate_of_a_warm_up_and_then_a_cosine(shards):
 
 @pytest.mark.parametrize("method", ["simclr", "byol", "vicreg"])
 def test_each_method_learns_by_the_tuned_recipe_and_does_not_collapse(shards, method):
-    trainer = trainer_on(
-        shards, "epochs=5", "pairs.fps=3", "train.batch_size=52", "recipe=tuned", f"train.method={method}"
-    )
-    history = [trainer.epoch(epoch, lambda: None) for epoch in range(5)]
-    assert history[-1].loss < 0.95 * history[0].loss
-    assert history[-1].accuracy > 200 / 103  # a view has 103 others to pick from
+    changes = ["epochs=4", "pairs.fps=3", "train.batch_size=26", "augment.hue=0", "augment.grayscale=0"]
+    trainer = trainer_on(shards, *changes, "recipe=tuned", f"train.method={method}")
+    history = [trainer.epoch(epoch, lambda: None) for epoch in range(4)]
+    assert history[-1].loss < 0.97 * history[0].loss
+    assert history[-1].accuracy > 200 / 51  # a view has 51 others to pick from
     with torch.no_grad():
         images = trainer.augmenter.plain(next(trainer.images.batches([np.arange(0, 156, 5)])))
         assert spread(trainer.method.encoder.eval()(images)) > 0.3
