@@ -27,7 +27,6 @@ SMALL = {
     "profiles.toybox": "{videos: videos, boxes: boxes.csv, image_size: 32, epochs: 1}",
     "crops": "{rates: [1, 3], size: 64, quality: 95}",
     "pairs": "{positive: transform, fps: 1, gap: any, mode: range}",
-    "model": "{backbone: resnet18, weights: none}",
     "train.method": "simclr",
     "train.batch_size": 16,
     "evaluate.repeats": 2,
