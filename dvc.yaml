@@ -61,7 +61,7 @@ stages:
 
   pretrain:
     desc: Train an encoder.
-    cmd: 'objectplay stage pretrain # ${pairs} ${model} ${train} ${augment} ${validate}'
+    cmd: 'objectplay stage pretrain # ${pairs} ${train} ${validate}'
     deps:
       - data/digests/${pairs.fps}
       - stamps/profile

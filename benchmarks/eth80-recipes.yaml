@@ -15,7 +15,7 @@ tables:
     title: From scratch, at 32 px
     settings:
       paper, 60 epochs: {recipe: paper, epochs: 60}
-      tuned: {epochs: [11, 45]}
+      tuned: {epochs: [11, 45, 52]}
       method: {train.method: [byol, vicreg, supervised]}
       untrained: {recipe: paper, epochs: 0}
   pretrained:

@@ -18,6 +18,8 @@ COUNTS, RUN, RESULTS = Path("data/counts.json"), Path("runs/pretrain"), Path("re
 MANIFEST, BOXES = BUILD / "manifest.json", BUILD / "boxes.parquet"
 CROPS, CROPS_TABLE = BUILD / "crops", BUILD / "crops.parquet"
 IMAGE_SIZE, EPOCHS = "profiles.${profile}.image_size", "profiles.${profile}.epochs"
+# Besides the profile's keys, these are in stamps/profile. In a command, their absence would stop DVC itself.
+STAMPED = ("profile", "model", "augment")
 
 
 class Out(NamedTuple):

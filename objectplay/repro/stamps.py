@@ -11,7 +11,7 @@ from objectplay import revisions
 from objectplay.core.errors import UserError
 from objectplay.core.files import digest, write_text
 from objectplay.params import PROFILE_KEYS, Params
-from objectplay.stages import BUILD, STAGES, STAMPS, Stage
+from objectplay.stages import BUILD, STAGES, STAMPED, STAMPS, Stage, values_of
 from objectplay.training.recipes import recipe_values
 from objectplay.training.run_record import weights_digest
 from objectplay.workspace.outputs import Output
@@ -35,7 +35,10 @@ def stamp_profile(params: Params) -> None:
         params.data.recipe, params.train.method, fine_tuning=params.model.weights != "none"
     )
     others = {"recipe_values": digest(recipe), "weights": weights_digest(params.weights_folder)}
-    write("profile", params.data.model_dump(include=set(PROFILE_KEYS)) | others)
+    write(
+        "profile",
+        params.data.model_dump(include=set(PROFILE_KEYS)) | values_of(list(STAMPED), params) | others,
+    )
 
 
 def stamp_dataset(params: Params, name: str) -> None:

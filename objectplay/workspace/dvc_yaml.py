@@ -5,7 +5,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from objectplay.stages import COUNTS, RESULTS, RUN, STAGES, Out, Stage
+from objectplay.stages import COUNTS, RESULTS, RUN, STAGES, STAMPED, Out, Stage
 
 HEADER = """\
 # The files in stamps/, which scan writes, hold what DVC cannot watch itself: the version of a stage's code,
@@ -41,7 +41,7 @@ def declaration(stage: Stage) -> dict[str, Any]:
     if stage.for_each:
         command += [stage.for_each.option, stage.for_each.entry]
     if not stage.needs_videos:  # the others have their settings in their stamps
-        command += ["#", *(f"${{{key}}}" for key in stage.watches if key != "profile" and "$" not in key)]
+        command += ["#", *(f"${{{key}}}" for key in stage.watches if key not in STAMPED and "$" not in key)]
     fields = {
         "desc": stage.description,
         "cmd": " ".join(command),
