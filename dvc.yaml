@@ -13,11 +13,22 @@ stages:
           cache: false
           persist: true
 
+  track:
+    desc: Where the profile's boxes include auto, find and follow the objects. Otherwise nothing.
+    cmd: objectplay stage track
+    deps:
+      - data/build/manifest.json
+      - stamps/track
+    outs:
+      - data/build/tracks.json
+      - data/build/boxes.html
+
   boxes:
     desc: Pick each rate's frames, interpolate and square their boxes, assign the split.
     cmd: objectplay stage boxes
     deps:
       - data/build/manifest.json
+      - data/build/tracks.json
       - stamps/boxes
     params:
       - crops.rates

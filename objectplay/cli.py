@@ -32,10 +32,29 @@ Run = Annotated[Path, Option(metavar="FOLDER", help="The folder that pretrain wr
 Out = Annotated[Path, Option(metavar="FOLDER", help="The folder to write. Your other files in it stay.")]
 
 
-def _params(overrides: list[str] | None) -> "Params":
+Videos = Annotated[Path, Argument(metavar="VIDEOS", help="The video folder.")]
+Workers = Annotated[int | None, Option(min=1, max=1024, help="Default: one for each core.")]
+Layout = Annotated[
+    str | None, Option(metavar="PATTERN", help="How paths give labels. Default: {class}/{object}.")
+]
+FrameRate = Annotated[float | None, Option(metavar="FPS", help="Of folders of frames. Default: 30.")]
+Tracker = Annotated[
+    str | None, Option(metavar="MODEL", help="A SAM 2.1 model's name or folder. Default: the tiny one.")
+]
+
+
+def _params(overrides: list[str] | None, **options: object) -> "Params":
+    """`options` are keys of the profile that a command has options for."""
+    import json
+
     from objectplay.params import load
 
-    return load(overrides or [])
+    given = [
+        f"{key}={json.dumps(value, ensure_ascii=False)}"
+        for key, value in options.items()
+        if value is not None
+    ]
+    return load([*(overrides or []), *given])
 
 
 @app.command()
@@ -56,19 +75,48 @@ def upgrade() -> None:
 
 @app.command()
 def build(
-    videos: Annotated[Path, Argument(metavar="VIDEOS", help="The video folder.")],
-    boxes: Annotated[list[Path], Option(metavar="CSV", help="A box file. Repeat it for several.")],
+    videos: Videos,
+    boxes: Annotated[
+        list[Path], Option(metavar="FILE", help="A box file, or auto, whole or masks. Repeat it for several.")
+    ],
     out: Out,
-    workers: Annotated[int | None, Option(min=1, max=1024, help="Default: one for each core.")] = None,
+    layout: Layout = None,
+    frame_rate: FrameRate = None,
+    tracker: Tracker = None,
+    workers: Workers = None,
     overrides: Overrides = None,
 ) -> None:
     """Turn videos and boxes into shards."""
     from objectplay.core.parallel import cores
     from objectplay.jobs.build import build
 
-    params = _params(overrides)
+    params = _params(overrides, layout=layout, frame_rate=frame_rate, tracker=tracker)
     credit = params.data.credit if videos.resolve() == params.data.videos.resolve() else ""
     build(params.with_data(videos=videos, boxes=boxes, credit=credit), out, workers or cores())
+
+
+@app.command()
+def track(
+    videos: Videos,
+    out: Annotated[Path, Option(metavar="CSV", help="The box table to write. boxes.html goes beside it.")],
+    boxes: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="Boxes to start from, or fixes. Repeat it for several."),
+    ] = None,
+    layout: Layout = None,
+    frame_rate: FrameRate = None,
+    tracker: Tracker = None,
+    workers: Workers = None,
+    overrides: Overrides = None,
+) -> None:
+    """Find and follow each video's object, and write a page for reviewing the boxes."""
+    from objectplay.core.parallel import cores
+    from objectplay.jobs.track import track_to_table
+
+    params = _params(overrides, layout=layout, frame_rate=frame_rate, tracker=tracker)
+    track_to_table(
+        params.with_data(videos=videos, boxes=[Path("auto"), *(boxes or [])]), out, workers or cores()
+    )
 
 
 @app.command()
@@ -146,19 +194,24 @@ def preview(
     shards: ShardsFolder = Path("data/shards"),
     video: Annotated[str | None, Option(help="Also draw the boxes into this video.")] = None,
     videos: Annotated[Path | None, Option(metavar="FOLDER", help="Default: the profile's.")] = None,
-    boxes: Annotated[list[Path] | None, Option(metavar="CSV", help="Default: the profile's.")] = None,
+    boxes: Annotated[list[Path] | None, Option(metavar="FILE", help="Default: the profile's.")] = None,
+    layout: Layout = None,
+    frame_rate: FrameRate = None,
     out: Out = Path("preview"),
     overrides: Overrides = None,
 ) -> None:
     """Draw a contact sheet of crops, and a video with its boxes."""
     from objectplay.jobs.preview import clip, sheet
 
-    data = _params(overrides).data
-    if video and not boxes and not all(path.exists() for path in data.boxes):
+    params = _params(overrides, layout=layout, frame_rate=frame_rate)
+    data = params.data
+    if video and not boxes and not all(path.exists() for path in data.inputs.box_files):
         raise UserError(
             "To draw the boxes, give their file with --boxes, and the video folder with --videos."
         )
-    name = video and clip(videos or data.videos, boxes or data.boxes, video, out)
+    name = video and clip(
+        params.with_data(videos=videos or data.videos, boxes=boxes or data.boxes), video, out
+    )
     if shards.exists() or not video:
         sheet(shards, name, out)
 

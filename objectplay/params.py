@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
+from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -10,26 +11,43 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from objectplay.core.errors import UserError, suggest
 from objectplay.core.experiments import as_queued, in_workspace
 from objectplay.core.settings import ANY_CASE, ONE_OR_MANY, Name, Settings, parse_yaml, validated
-from objectplay.pipeline.settings import Crops, Split
+from objectplay.pipeline.settings import KEYWORDS, TRACKER, Crops, Inputs, Layout, Split
 from objectplay.training.evaluation.settings import Evaluate, Transfer
 from objectplay.training.recipes import RecipeName, recipe_values
 from objectplay.training.settings import Augment, Epochs, ImageSize, Model, Pairs, Pretraining, Train
 
 FILE = Path("params.yaml")
 TEMPLATE = Path(__file__).parent / "workspace/template"
-PROFILE_KEYS = ("epochs", "image_size", "recipe")  # these may be given bare, for whichever profile is in use
+# These may be given bare, for whichever profile is in use.
+PROFILE_KEYS, SOURCE_KEYS = ("epochs", "image_size", "recipe"), ("layout", "frame_rate", "tracker")
 
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 
 
+def _box_file(path: Path) -> Path:
+    return path if str(path) in KEYWORDS else as_queued(path)
+
+
+def _model_or_folder(name: str) -> str:
+    folder = in_workspace(Path(name).expanduser())
+    return str(folder) if folder.is_dir() else name
+
+
 class Profile(Settings):
     videos: Annotated[UserPath, AfterValidator(in_workspace)]
-    boxes: Annotated[list[Annotated[UserPath, AfterValidator(as_queued)]], Field(min_length=1), ONE_OR_MANY]
+    boxes: Annotated[list[Annotated[UserPath, AfterValidator(_box_file)]], Field(min_length=1), ONE_OR_MANY]
     exclude: Annotated[list[str], ONE_OR_MANY] = Field(default_factory=list)
     credit: Annotated[str, BeforeValidator(lambda text: text or "")] = ""
+    layout: Layout = ""
+    frame_rate: float | None = Field(None, ge=0.01, le=10_000)
+    tracker: Annotated[str, Field(min_length=1), AfterValidator(_model_or_folder)] = TRACKER
     image_size: ImageSize
     epochs: Epochs
     recipe: Annotated[RecipeName, ANY_CASE] = "paper"
+
+    @property
+    def inputs(self) -> Inputs:
+        return Inputs(**{field.name: getattr(self, field.name) for field in fields(Inputs)})
 
 
 class Params(Settings):
@@ -124,7 +142,7 @@ def apply(tree: dict[str, Any], changes: dict[str, Any], where: object) -> None:
     """Set each dotted key of the tree."""
     profile = str(changes.get("profile", tree.get("profile")))
     for key, value in changes.items():
-        *parents, last = ["profiles", profile, key] if key in PROFILE_KEYS else key.split(".")
+        *parents, last = ["profiles", profile, key] if key in PROFILE_KEYS + SOURCE_KEYS else key.split(".")
         node = tree
         for parent in parents:
             if node.get(parent, {}) is None:  # a block that was left empty

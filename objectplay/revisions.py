@@ -18,11 +18,14 @@ WITHOUT_EFFECT = {
 
 
 @cache
-def version(stage: str) -> str:
-    """The stage's revision. In a checkout, where people edit the code, a digest of that code follows it."""
+def version(stage: str, code: tuple[str, ...] = ()) -> str:
+    """The stage's revision. In a checkout, where people edit the code, a digest of that code follows it.
+
+    `code` narrows that to a part of the stage whose results are kept by themselves.
+    """
     if not (ROOT / "pyproject.toml").exists():
         return str(STAGES[stage].revision)
-    return f"{STAGES[stage].revision}-{digest(sources(STAGES[stage].code))[:16]}"
+    return f"{STAGES[stage].revision}-{digest(sources(code or STAGES[stage].code))[:16]}"
 
 
 def sources(code: Iterable[str]) -> dict[str, str]:

@@ -16,6 +16,7 @@ PIPELINE, LOCK, STAMPS = Path("dvc.yaml"), Path("dvc.lock"), Path("stamps")
 BUILD, SHARDS, DIGESTS = Path("data/build"), Path("data/shards"), Path("data/digests")
 COUNTS, RUN, RESULTS = Path("data/counts.json"), Path("runs/pretrain"), Path("results")
 MANIFEST, BOXES = BUILD / "manifest.json", BUILD / "boxes.parquet"
+TRACKS, PAGE = BUILD / "tracks.json", BUILD / "boxes.html"
 CROPS, CROPS_TABLE = BUILD / "crops", BUILD / "crops.parquet"
 IMAGE_SIZE, EPOCHS = "profiles.${profile}.image_size", "profiles.${profile}.epochs"
 # Besides the profile's keys, these are in stamps/profile. In a command, their absence would stop DVC itself.
@@ -77,16 +78,24 @@ _TABLE = (
         name="scan",
         description="Check the parameters, find and inspect the videos, read the box files.",
         code=("pipeline.stages.scan", "pipeline.sources"),
-        revision=2,
+        revision=3,
         writes=(Out(MANIFEST, persist=True), Out(STAMPS, in_git=True, persist=True)),
         always_runs=True,
+    ),
+    Stage(
+        name="track",
+        description="Where the profile's boxes include auto, find and follow the objects. Otherwise nothing.",
+        code=("pipeline.stages.track", "pipeline.tracking"),
+        revision=1,
+        reads=(MANIFEST,),
+        writes=(Out(TRACKS), Out(PAGE)),
     ),
     Stage(
         name="boxes",
         description="Pick each rate's frames, interpolate and square their boxes, assign the split.",
         code=("pipeline.stages.boxes",),
         revision=2,
-        reads=(MANIFEST,),
+        reads=(MANIFEST, TRACKS),
         watches=("crops.rates", "split"),
         writes=(Out(BOXES), Out(COUNTS, in_git=True)),
     ),
@@ -103,7 +112,7 @@ _TABLE = (
         name="shard",
         description="Pack the crops as WebDataset shards, a folder for each rate.",
         code=("pipeline.stages.shard",),
-        revision=2,
+        revision=3,
         reads=(BOXES, CROPS, CROPS_TABLE),
         watches=("profile",),
         writes=(

@@ -20,15 +20,28 @@ class Manifest:
     excluded: list[str]  # the videos that they match
     excluded_objects: dict[str, str]  # the objects in those videos, with their classes
     dropped: dict[str, int]  # the number of boxes, by reason
+    tracker: str  # the model that is to complete the tracks, if any
+    tracker_weights: list[str]  # the fingerprints of its files, if it is a folder
 
     def save(self, path: Path) -> None:
-        write_text(path, json.dumps(self, default=vars, separators=(",", ":")))
+        _save(self, path)
 
     @staticmethod
-    def load(path: Path) -> "Manifest":
+    def load(path: Path, completed: Path | None = None) -> "Manifest":
+        """`completed` is what the track stage wrote. Its tracks take the place of the scanned ones."""
         stored = read_json(path)
-        if "tracks" not in stored:
+        if "tracker" not in stored:
             raise UserError(f"{path} is from an earlier objectplay. Run `dvc repro` where the videos are.")
+        if completed and stored["tracker"]:
+            stored["tracks"] = read_json(completed)["completed"]
         stored["videos"] = {name: VideoInfo.from_json(info) for name, info in stored["videos"].items()}
         stored["tracks"] = list(map(Track.from_json, stored["tracks"]))
         return Manifest(**stored)
+
+
+def save_completed(tracks: list[Track], path: Path) -> None:
+    _save({"completed": tracks}, path)
+
+
+def _save(value: object, path: Path) -> None:
+    write_text(path, json.dumps(value, default=vars, separators=(",", ":")))

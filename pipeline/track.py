@@ -1,9 +1,11 @@
 """A track: one object in one video. Samples, pairs, gaps and splits are about tracks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 Box = list[float]  # left, top, width and height, in the upright video's pixels
+# Where a box is from. One between two others has whichever of their sources is last here, from `whole` on.
+BOX_SOURCES = ("interpolated", "annotated", "repaired", "whole", "tracked")
 
 
 @dataclass
@@ -20,14 +22,29 @@ class Track:
     """An object's labels, and its boxes on some of the video's frames."""
 
     video: str  # relative to the video folder
-    class_name: str
+    class_name: str  # empty where the videos have no classes
     object: str  # unique across classes
     motion: str
     split: str  # empty where the source gives none
     frames: list[int]  # those that the source describes, ascending
     boxes: list[Box | None]  # one for each of those frames; None: out of view
-    repaired: list[int]  # the frames whose box was replaced
+    sources: list[str]  # likewise, each one of BOX_SOURCES
+    group: str = ""  # tracks that share one may show the same thing, so they stay in one split
     clock: Clock | None = None  # None: sampled by the video's timestamps
+
+    @property
+    def nothing_found(self) -> bool:
+        return "tracked" in self.sources and not any(self.boxes)
+
+    def rows(self) -> dict[int, tuple[Box | None, str]]:
+        """Each frame's box and its source."""
+        return dict(zip(self.frames, zip(self.boxes, self.sources, strict=True), strict=True))
+
+    def with_rows(self, rows: dict[int, tuple[Box | None, str]]) -> "Track":
+        frames = sorted(rows)
+        return replace(
+            self, frames=frames, boxes=[rows[f][0] for f in frames], sources=[rows[f][1] for f in frames]
+        )
 
     @staticmethod
     def from_json(stored: dict[str, Any]) -> "Track":

@@ -1,10 +1,12 @@
-"""What is known of a video file, whatever it shows."""
+"""What is known of a video, a file or a folder of frames, whatever it shows."""
 
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
+
+MAX_SIDE = 8192
 
 
 class Orientation(NamedTuple):

@@ -90,7 +90,16 @@ def run(shards, tmp_path_factory, one_thread):
 @pytest.fixture(scope="session")
 def finished(source, tmp_path_factory):
     folder = make_workspace(source, tmp_path_factory.mktemp("dvc") / "work")
-    assert repro(folder) == ["scan", "boxes", "extract", "shard@1", "shard@3", "pretrain", "evaluate"]
+    assert repro(folder) == [
+        "scan",
+        "track",
+        "boxes",
+        "extract",
+        "shard@1",
+        "shard@3",
+        "pretrain",
+        "evaluate",
+    ]
     commit(folder)
     return folder
 

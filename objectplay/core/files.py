@@ -14,6 +14,8 @@ import xxhash
 
 from objectplay.core.errors import UserError
 
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
 
 def flush(path: Path) -> None:
     """Wait until the file is on the disk, so that a rename cannot overtake its contents."""
@@ -62,11 +64,16 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
     """Write a table in which no spreadsheet takes a text cell for a formula."""
 
     def inert(cell: object) -> object:
-        risky = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+        risky = isinstance(cell, str) and cell.startswith(_FORMULA_STARTS)
         return f"'{cell}" if risky else cell
 
     with atomic(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, lineterminator="\n").writerows(map(inert, row) for row in [header, *rows])
+
+
+def as_typed(cell: str) -> str:
+    """A text cell without the mark that `write_csv` puts before a formula."""
+    return cell[1:] if cell[:1] == "'" and cell[1:].startswith(_FORMULA_STARTS) else cell
 
 
 def read_csv(path: Path) -> list[dict[str, str]]:

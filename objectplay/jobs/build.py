@@ -4,22 +4,34 @@ import shutil
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from objectplay import revisions
+from objectplay.core.console import say
 from objectplay.core.errors import out_of_memory
 from objectplay.core.experiments import in_workspace
+from objectplay.core.files import read_json, write_text
 from objectplay.params import Params
-from objectplay.pipeline.settings import Inputs
-from objectplay.stages import BOXES, COUNTS, MANIFEST
+from objectplay.stages import BOXES, COUNTS, MANIFEST, PAGE, TRACKS
 from objectplay.workspace import first_release
 from objectplay.workspace.outputs import Output, lock_output
+from objectplay.workspace.ownership import is_ours
+
+if TYPE_CHECKING:
+    from objectplay.pipeline.manifest import Manifest
+
+NO_TRACKS = '{"completed":[]}'
+NO_PAGE = """<!doctype html><meta name="generator" content="objectplay review">
+<title>No boxes to review</title>
+<p>Nothing was tracked, as the profile's boxes do not include <code>auto</code>.
+"""
 
 
 def is_demo(params: Params) -> bool:
     return params.data.videos.resolve() == in_workspace(Path("data/demo")).resolve()
 
 
-def scan(params: Params, into: Path, output: Output, workers: int) -> None:
+def scan(params: Params, output: Output, workers: int) -> "Manifest":
     from objectplay.pipeline.stages.scan import scan
 
     data = params.data
@@ -28,14 +40,29 @@ def scan(params: Params, into: Path, output: Output, workers: int) -> None:
 
         render(data.videos, workers=workers)
     cache = output.cache(f"videos-{params.profile}", revisions.version("scan"))
-    inputs = Inputs(data.videos, data.boxes, data.exclude, data.credit)
-    scan(inputs, into / MANIFEST.name, cache=cache, workers=workers)
+    return scan(data.inputs, cache=cache, workers=workers)
+
+
+def track(params: Params, build: Path, into: Path, output: Output, workers: int) -> None:
+    """DVC wants both files from every run, so without a tracker they say that there is nothing."""
+    if not read_json(build / MANIFEST.name).get("tracker"):
+        write_text(into / TRACKS.name, NO_TRACKS)
+        write_text(into / PAGE.name, NO_PAGE)
+        return
+    from objectplay.jobs.track import track
+    from objectplay.pipeline.manifest import Manifest, save_completed
+
+    tracks = track(params, Manifest.load(build / MANIFEST.name), into / PAGE.name, output, workers)
+    save_completed(tracks, into / TRACKS.name)
+    say(f"To review the boxes, open {output.folder / PAGE.name}.")
 
 
 def boxes(params: Params, build: Path, into: Path) -> None:
+    from objectplay.pipeline.manifest import Manifest
     from objectplay.pipeline.stages.boxes import boxes
 
-    boxes(build / MANIFEST.name, params.crops.rates, params.split, into / BOXES.name, into / COUNTS.name)
+    manifest = Manifest.load(build / MANIFEST.name, build / TRACKS.name)
+    boxes(manifest, params.crops.rates, params.split, into / BOXES.name, into / COUNTS.name)
 
 
 def crops_cache(profile: str, output: Output) -> Path:
@@ -79,14 +106,22 @@ def shard(
 
 
 def build(params: Params, out: Path, workers: int) -> None:
-    """All four stages, with what passes between them in the scratch folder."""
+    """All five stages, with what passes between them in the scratch folder."""
     with lock_output(out) as output:
         reserve_shards(params, output)
+        output.reserve([PAGE.name] * (params.data.inputs.keyword == "auto"))
         between = output.cache("between", "stages")
         shutil.rmtree(between)  # what a killed build has left
         between.mkdir()
         try:
-            scan(params, between, output, workers)
+            scan(params, output, workers).save(between / MANIFEST.name)
+            if params.data.inputs.keyword == "auto":
+                track(params, between, between, output, workers)
+                # At once, as the page is the remedy if no video gives a sample.
+                (between / PAGE.name).replace(output.staging / PAGE.name)
+                output.publish()
+            elif is_ours(out / PAGE.name) and (output.scratch / "kept" / f"strips-{params.profile}").exists():
+                (out / PAGE.name).unlink()  # of an earlier build
             boxes(params, between, between)
             extract(params, between, between, output, workers)
             shard(params, between, output, params.crops.rates)

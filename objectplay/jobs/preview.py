@@ -1,14 +1,19 @@
 """The preview command: choosing what to show."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from objectplay.core.console import say
 from objectplay.core.files import digest
+from objectplay.core.parallel import cores
+from objectplay.jobs.track import follow_all
+from objectplay.params import Params
 from objectplay.pipeline.preview.pictures import boxed_clip, contact_sheet, is_contact_sheet
-from objectplay.pipeline.stages.scan import scan_one
+from objectplay.pipeline.stages.scan import scan
+from objectplay.pipeline.tracking.completion import complete
 from objectplay.training.data.index import rate_folders
 from objectplay.training.data.shards import Shards
 from objectplay.workspace.ownership import refuse_to_replace
@@ -47,11 +52,15 @@ def sheet(shards: Path, video: str | None, out: Path) -> None:
     say(f"Wrote {out / 'crops.jpg'}")
 
 
-def clip(videos: Path, boxes: Sequence[Path], video: str, out: Path) -> str:
+def clip(params: Params, video: str, out: Path) -> str:
     """Draw the boxes into one video, named by its path or the end of it. Returns its full name."""
-    name, info, tracks = scan_one(videos, boxes, video)
+    with TemporaryDirectory() as cache:
+        manifest = scan(replace(params.data.inputs, exclude=[]), cache=Path(cache), workers=1, only=video)
+    ((name, info),), tracks = manifest.videos.items(), manifest.tracks
+    if manifest.tracker:
+        tracks = [complete(*pair) for pair in follow_all(params, manifest, cores())]
     target = out / f"{Path(name).stem}.boxes.mp4"
     refuse_to_replace([target])
-    boxed_clip(videos / name, info, tracks, target)
+    boxed_clip(params.data.videos / name, info, tracks, target)
     say(f"Wrote {target}")
     return name

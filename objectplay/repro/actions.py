@@ -38,7 +38,7 @@ def scan(call: Call) -> None:
     stamps.stamp_profile(params)
     with lock_output(BUILD) as output:
         try:
-            build.scan(params, output.staging, output, cores())
+            build.scan(params, output, cores()).save(output.staging / MANIFEST.name)
         except NoVideos as error:
             if not LOCK.exists():
                 raise
@@ -59,6 +59,13 @@ def _go_on_without_videos(params: Params, missing: NoVideos) -> None:
         provenance.go_on_without_videos(params)
     except UserError as error:
         raise NoVideos(f"{missing}\n{error} The shards are untouched.") from None
+
+
+def track(call: Call) -> None:
+    with lock_output(BUILD) as output:
+        build.track(call.params, BUILD, output.staging, output, cores())
+        call.check()
+        output.publish()
 
 
 def boxes(call: Call) -> None:

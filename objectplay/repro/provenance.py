@@ -10,7 +10,7 @@ from typing import Any
 from objectplay.core.console import say
 from objectplay.core.errors import UserError
 from objectplay.core.files import fingerprint, read_json, write_json
-from objectplay.params import Params, read_tree
+from objectplay.params import SOURCE_KEYS, Params, read_tree
 from objectplay.repro import stamps
 from objectplay.stages import DIGESTS, SHARDS, STAMPS
 from objectplay.training.data.index import rate_folders, read_index, shards_digest
@@ -26,8 +26,9 @@ def _source(params: Params) -> dict[str, Any]:
     """Paths are as they were typed, so that they are the same on every machine."""
     typed = read_tree()["profiles"][params.profile]
     source = {"videos": typed["videos"], "boxes": typed["boxes"]}
-    if all(path.is_file() for path in params.data.boxes):  # they may be on the videos' disk
-        source["boxes' contents"] = [fingerprint(path) for path in params.data.boxes]
+    source |= {key: typed.get(key) for key in SOURCE_KEYS}
+    if all(path.is_file() for path in params.data.inputs.box_files):  # they may be on the videos' disk
+        source["boxes' contents"] = [fingerprint(path) for path in params.data.inputs.box_files]
     return source
 
 

@@ -1,5 +1,6 @@
 """The upgrade command: bringing a workspace of objectplay 0.1 up to date, in place."""
 
+import hashlib
 from collections.abc import Callable
 from io import StringIO
 from pathlib import Path
@@ -9,9 +10,10 @@ from objectplay.core.console import say
 from objectplay.core.errors import UserError
 from objectplay.core.files import write_text
 from objectplay.core.settings import parse_yaml
+from objectplay.jobs.build import NO_TRACKS
 from objectplay.params import FILE, Params, load
 from objectplay.repro import preflight, provenance, stamps
-from objectplay.stages import DIGESTS, LOCK, PIPELINE, SHARDS
+from objectplay.stages import DIGESTS, LOCK, PIPELINE, SHARDS, TRACKS
 from objectplay.training.recipes import recipe_values
 from objectplay.upgrade.crops import convert_crops
 from objectplay.upgrade.declarations import upgrade_stages
@@ -57,7 +59,7 @@ def upgrade() -> None:
         trained = recorded.get("pretrain", {}).get("params", {}).get(str(FILE), {})
         convert_crops(recorded.get("extract", {}), params.profile)
         _write_digests(trained.get("profile", params.profile))
-        changed += _edit(LOCK, lambda lock: lock["stages"].pop("shard", None))
+        changed += _edit(LOCK, _upgrade_lock)
     if changed:
         say(f"Upgraded {', '.join(changed)}. Run `dvc repro`, and commit.")
     else:
@@ -86,6 +88,20 @@ def _upgrade_params(tree: dict[str, Any], params: Params) -> None:
         paper = recipe_values("paper", "simclr", fine_tuning=False)
         train.update({key: "recipe" for key, value in train.items() if paper.get(f"train.{key}") == value})
     make_watchable(tree, params.crops.rates)
+
+
+def _upgrade_lock(lock: dict[str, Any]) -> None:
+    """The boxes were made as if the track stage had found nothing to do, so they need not be made again."""
+    lock["stages"].pop("shard", None)
+    if "boxes" in lock["stages"]:
+        content = NO_TRACKS.encode()
+        entry = {
+            "path": str(TRACKS),
+            "hash": "md5",
+            "md5": hashlib.md5(content).hexdigest(),
+            "size": len(content),
+        }
+        lock["stages"]["boxes"]["deps"].append(entry)
 
 
 def _write_digests(profile: str) -> None:

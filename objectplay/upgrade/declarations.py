@@ -22,6 +22,8 @@ def upgrade_stages(pipeline: CommentedMap) -> None:
     if list(map(_name, boxes.get("metrics", []))) == [str(COUNTS)]:
         boxes["outs"].append(boxes.pop("metrics")[0])
         pipeline.setdefault("metrics", []).append(str(COUNTS))
+    if "track" not in stages and "scan" in stages:
+        stages.insert(list(stages).index("scan") + 1, "track", declaration(STAGES["track"]))
     for name in (name for name in STAGES if name in stages):
         stage, new = stages[name].get("do", stages[name]), declaration(STAGES[name])
         stage["cmd"] = _upgraded_command(stage["cmd"], name, new["cmd"])

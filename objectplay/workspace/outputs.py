@@ -22,8 +22,9 @@ _SHARD_FILE = re.compile(r"(train|test)-\d{6}\.tar|index\.json|samples\.parquet|
 class Output:
     """A folder that a command writes, with its scratch folder."""
 
-    def __init__(self, folder: Path) -> None:
-        real = folder.resolve()
+    def __init__(self, folder: Path, main_file: Path | None = None) -> None:
+        """With `main_file`, the folder is the user's, and the scratch folder lies beside that file."""
+        real = (main_file or folder).resolve()
         beside = not real.parent.exists() or (os.access(real.parent, os.W_OK) and not real.is_mount())
         self.folder, self.scratch = folder, (real.parent if beside else real) / f".{real.name}.scratch"
         self.staging = self.scratch / "staging"  # where a stage writes what `publish` then moves in
@@ -90,18 +91,18 @@ def _arrival(name: Path) -> tuple[bool, bool]:
 
 
 @contextmanager
-def lock_output(folder: Path) -> Iterator[Output]:
+def lock_output(folder: Path, main_file: Path | None = None) -> Iterator[Output]:
     """Take the folder for this command, or refuse if another has it."""
     if folder.is_file():
         raise UserError(f"{folder} is a file. The output must be a folder.")
-    output = Output(folder)
+    output = Output(folder, main_file)
     output.scratch.mkdir(parents=True, exist_ok=True)
     lock = FileLock(output.scratch / "lock")
     try:
         lock.acquire(blocking=False)
     except Timeout:
         raise UserError(
-            f"Another command is writing {folder}. Wait for it, or choose another output."
+            f"Another command is writing {main_file or folder}. Wait for it, or choose another output."
         ) from None
     try:
         (output.scratch / ".gitignore").write_text("*\n")

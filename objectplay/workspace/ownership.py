@@ -13,6 +13,8 @@ from objectplay.training.data.index import FIRST_MEMBER
 # What stands near the start of each kind of file, in every release.
 MARKS = {
     "manifest.json": rb'^\{"videos":(\[\{"name":|\{".*":\{"size_bytes":)',
+    "tracks.json": rb'^\{"completed":\[',
+    "boxes.html": rb'<meta name="generator" content="objectplay review">',
     "counts.json": rb'^\{\s*"samples": \{\s*"\d+fps"',
     "boxes.parquet": rb"^PAR1",
     "crops.parquet": rb"^PAR1",

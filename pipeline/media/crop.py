@@ -34,6 +34,9 @@ class Cropper:
             pixels = self._convert(frame, left, top, width, height)
         return pixels[:: -1 if mirror_y else 1, :: -1 if mirror_x else 1]
 
+    def whole(self, frame: av.VideoFrame) -> np.ndarray:
+        return self.cut(frame, (0, 0, self._info.width, self._info.height))
+
     def _convert(self, frame: av.VideoFrame, left: int, top: int, width: int, height: int) -> np.ndarray:
         left, top = left + self._info.margins[0], top + self._info.margins[2]
         size = self._stored_size  # a stream that changes its size is scaled back, as ffmpeg does

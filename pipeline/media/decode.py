@@ -2,23 +2,50 @@
 
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
 import av
 from av.video.codeccontext import VideoCodecContext
 from av.video.frame import PictureType
 
+from objectplay.core.errors import UserError
 from objectplay.core.parallel import stop_if_cancelled
 from objectplay.pipeline.media.colour import refuse_if_unconvertible
 from objectplay.pipeline.media.container import BadVideo, decode_all, open_video, packets
 from objectplay.pipeline.media.deinterlace import deinterlace, stated_parity
+from objectplay.pipeline.media.frame_folder import read_frames, video_fingerprint
 from objectplay.pipeline.video import VideoInfo
+
+Result = TypeVar("Result")
 
 
 class CannotSkip(Exception):
     """The stream did not behave as its packets promised. Decode it plainly instead."""
+
+
+def use_frames(
+    path: Path,
+    info: VideoInfo,
+    wanted: Sequence[int],
+    use: Callable[[Iterator[av.VideoFrame]], Result],
+    threads: int = 1,
+) -> Result:
+    """Give `use` the wanted frames, which ascend. If skipping others fails midway, it is called again."""
+
+    def checked(frames: Iterator[av.VideoFrame]) -> Iterator[av.VideoFrame]:
+        yield from frames
+        if video_fingerprint(path) != info.fingerprint:
+            raise UserError(f"{path}: has changed since it was scanned. Run the command again.")
+
+    if path.is_dir():
+        return use(checked(read_frames(path, info, wanted)))
+    try:
+        return use(checked(decode_sparsely(path, info, wanted, threads)))
+    except CannotSkip:
+        return use(checked(decode_plainly(path, info, wanted)))
 
 
 def decode_plainly(path: Path, info: VideoInfo, wanted: Sequence[int]) -> Iterator[av.VideoFrame]:

@@ -19,9 +19,8 @@ from objectplay.pipeline.media.colour import needs_mapping, refuse_if_unconverti
 from objectplay.pipeline.media.container import BadVideo, Decoder, decode_all, open_video
 from objectplay.pipeline.media.deinterlace import stated_parity
 from objectplay.pipeline.media.truncation import refuse_if_cut_short
-from objectplay.pipeline.video import VideoInfo
+from objectplay.pipeline.video import MAX_SIDE, VideoInfo
 
-MAX_SIDE = 8192
 MAX_FRAMES = 5_000_000  # 23 hours at 60 fps
 # Where one packet is one frame, and carries the time at which it is shown.
 _MAPPED_FORMATS = {"mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm", "mpegts"}

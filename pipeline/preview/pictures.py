@@ -12,6 +12,7 @@ from objectplay.core.labels import distinct_labels
 from objectplay.pipeline.media.crop import Cropper, resize
 from objectplay.pipeline.media.decode import decode_plainly
 from objectplay.pipeline.media.encode import write_video
+from objectplay.pipeline.media.frame_folder import read_frames
 from objectplay.pipeline.preview.captions import Pen
 from objectplay.pipeline.sampling.samples import boxes_at, crops_of
 from objectplay.pipeline.track import Track
@@ -23,6 +24,7 @@ CLIP_SIDE = 960
 COLOURS = {
     "given": (60, 220, 60),
     "repaired": (60, 60, 255),
+    "tracked": (255, 80, 255),
     "interpolated": (0, 210, 255),
     "square": (255, 170, 60),
 }
@@ -64,9 +66,9 @@ def boxed_clip(path: Path, info: VideoInfo, tracks: Sequence[Track], out: Path) 
     cropper, pen = Cropper(info), Pen()
 
     def frames() -> Iterator[np.ndarray]:
-        for number, frame in enumerate(decode_plainly(path, info, range(count))):
-            upright = cropper.cut(frame, (0, 0, info.width, info.height))
-            image = cv2.resize(upright, size, interpolation=cv2.INTER_AREA)
+        decode = read_frames if path.is_dir() else decode_plainly
+        for number, frame in enumerate(decode(path, info, range(count))):
+            image = cv2.resize(cropper.whole(frame), size, interpolation=cv2.INTER_AREA)
             for kind, box in (item for of_track in drawn for item in next(of_track).items()):
                 cv2.rectangle(image, np.rint(box * to_clip).astype(int).tolist(), COLOURS[kind], 2)
             image[:22] = image[:22] // 3
@@ -79,7 +81,7 @@ def boxed_clip(path: Path, info: VideoInfo, tracks: Sequence[Track], out: Path) 
 
 def _boxes_to_draw(track: Track, info: VideoInfo) -> Iterator[dict[str, np.ndarray]]:
     """Each frame's boxes, by their kinds in COLOURS. A given box stays for a moment, to be seen."""
-    seconds, given, latest = info.seconds(), set(track.frames), None
+    seconds, given, latest = info.seconds(), track.rows(), None
     boxes = boxes_at(track, info, np.arange(len(seconds)))
     for number, box in enumerate(boxes):
         drawn = {}
@@ -87,5 +89,5 @@ def _boxes_to_draw(track: Track, info: VideoInfo) -> Iterator[dict[str, np.ndarr
             drawn = {"square": crops_of(info, box[None])[0], "interpolated": box}
             latest = number if number in given else latest
         if latest is not None and seconds[number] - seconds[latest] < 0.2:
-            drawn["repaired" if latest in track.repaired else "given"] = boxes[latest]
+            drawn[given[latest][1] if given[latest][1] in COLOURS else "given"] = boxes[latest]
         yield drawn

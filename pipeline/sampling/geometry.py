@@ -9,6 +9,28 @@ def clip(boxes: np.ndarray, width: int, height: int) -> np.ndarray:
     return np.hstack([start.clip(min=0), size - cut_off])
 
 
+def overlap(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The intersection over union of two boxes, or of each pair of rows."""
+    ends = np.minimum(a[..., :2] + a[..., 2:], b[..., :2] + b[..., 2:])
+    shared = (ends - np.maximum(a[..., :2], b[..., :2])).clip(min=0).prod(axis=-1)
+    return shared / (a[..., 2:].prod(axis=-1) + b[..., 2:].prod(axis=-1) - shared)
+
+
+def around_rotated(box: list[float], degrees: float, pivot: tuple[float, float]) -> list[float]:
+    """The upright box around one that is turned clockwise about a point."""
+    if not degrees % 360:
+        return box
+    left, top, width, height = box
+    corners = np.array([left + x + 1j * (top + y) for x in (0, width) for y in (0, height)])
+    turned = (corners - complex(*pivot)) * np.exp(1j * np.radians(degrees)) + complex(*pivot)
+    return around(np.column_stack([turned.real, turned.imag]).round(6))
+
+
+def around(points: np.ndarray) -> list[float]:
+    """The box around rows of x and y."""
+    return [*points.min(axis=0).tolist(), *np.ptp(points, axis=0).tolist()]
+
+
 def interpolate(times: np.ndarray, given_times: np.ndarray, given: np.ndarray) -> np.ndarray:
     """Boxes at `times`, linear between the given ones.
 

@@ -5,10 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from objectplay.pipeline.sampling import clock, geometry
-from objectplay.pipeline.track import Track
+from objectplay.pipeline.track import BOX_SOURCES, Track
 from objectplay.pipeline.video import VideoInfo
-
-BOX_SOURCES = np.array(["interpolated", "annotated", "repaired"])
 
 
 def boxes_at(track: Track, video: VideoInfo, frames: np.ndarray) -> np.ndarray:
@@ -35,6 +33,14 @@ def sample_track(track: Track, video: VideoInfo, rates: Sequence[int]) -> dict[s
     rows["box"] = boxes_at(track, video, frame)
     rows = {name: values[~np.isnan(rows["box"][:, 0])] for name, values in rows.items()}
     rows["crop"] = crops_of(video, rows["box"]).astype(np.int64)
-    source = dict.fromkeys(track.frames, 1) | dict.fromkeys(track.repaired, 2)
-    rows["box_source"] = np.array([source.get(frame, 0) for frame in rows["frame"].tolist()], np.int8)
+    rows["box_source"] = _sources_at(track, rows["frame"])
     return rows
+
+
+def _sources_at(track: Track, frames: np.ndarray) -> np.ndarray:
+    """What lies between a model's boxes is the model's too, and likewise for the whole frame."""
+    given = np.array([BOX_SOURCES.index(source) for source in track.sources], np.int8)
+    after = np.searchsorted(track.frames, frames)
+    beside = np.maximum(given[after], given[after - 1])
+    between = beside * (beside >= BOX_SOURCES.index("whole"))
+    return np.where(np.array(track.frames)[after] == frames, given[after], between)

@@ -1,16 +1,17 @@
 """Box files, each format in a module of its own. To add one, write a `Source` and list it in SOURCES."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from importlib import import_module
+from itertools import groupby
 from pathlib import Path
 from typing import Protocol, cast
 
 from objectplay.core.errors import UserError
 from objectplay.pipeline.sources.annotation import Annotation
+from objectplay.pipeline.sources.video_folder import VideoFolder
 
 # A file belongs to the first that recognises it. The box table comes last, as it takes any file.
-SOURCES = ("toybox", "table")
+SOURCES = ("cvat", "label_studio", "mot", "toybox", "table")
 
 
 class Source(Protocol):
@@ -22,23 +23,31 @@ class Source(Protocol):
     def recognises(self, path: Path) -> bool:
         """Whether the file is in this format."""
 
-    def read(self, paths: Sequence[Path], videos: Path, problems: list[str]) -> list[Annotation]:
+    def read(self, paths: Sequence[Path], videos: VideoFolder, problems: list[str]) -> list[Annotation]:
         """An annotation for each object in each video. A fault is added to `problems`, with its place."""
 
 
 def read_annotations(
-    paths: Sequence[Path], videos: Path, problems: list[str]
-) -> tuple[Source, list[Annotation]]:
-    """The format of these box files, and their annotations in order of video and object."""
-    sources = {name: cast(Source, import_module(f"{__name__}.{name}")) for name in SOURCES}
-    files = defaultdict(list)
+    paths: Sequence[Path], videos: VideoFolder, problems: list[str], *, apart: bool
+) -> tuple[list[Source], list[Annotation]]:
+    """The formats of these box files, and their annotations in the order of the files.
+
+    With `apart`, no annotation joins the rows of two files.
+    """
+    known = [cast(Source, import_module(f"{__name__}.{name}")) for name in SOURCES]
+    formats = {}
     for path in paths:
         try:
-            files[next(name for name in SOURCES if sources[name].recognises(path))].append(path)
+            if not path.is_file():
+                raise UserError(f"{path}: no such box file. Correct the path, or give auto, whole or masks.")
+            formats[path] = next(source for source in known if source.recognises(path))
         except UserError as error:
             problems.append(str(error))
-    if len(files) > 1:
-        kinds = (f"{alike[0]} is in the {sources[name].NAME} format" for name, alike in files.items())
+    first = {source: path for path, source in reversed(formats.items())}
+    if len(first) > 1 and any(source.CREDIT for source in first):  # a data set's own clock, split and credit
+        kinds = (f"{path} is in the {source.NAME} format" for source, path in reversed(first.items()))
         problems.append(f"{' and '.join(kinds)}. Use one kind.")
-    found = [one for name, alike in files.items() for one in sources[name].read(alike, videos, problems)]
-    return sources[next(iter(files), SOURCES[-1])], sorted(found, key=lambda one: (one.video, one.object))
+    found = []
+    for (source, _), alike in groupby(formats, lambda path: (formats[path], apart and path)):
+        found += source.read(list(alike), videos, problems)
+    return list(dict.fromkeys(formats.values())), found

@@ -1,6 +1,7 @@
 """An annotation: a track as box files give it, before its rows are matched to the video's frames."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ class Row(NamedTuple):
     box: Box | None  # None: the object is out of view
     frame: int | None = None
     seconds: float | None = None  # in place of the frame
-    repaired: bool = False
+    source: str = "annotated"
 
 
 @dataclass
@@ -31,6 +32,11 @@ class Annotation:
     split: str
     motion: str = ""
     rows: list[Row] = field(default_factory=list)
+    group: str = ""
+
+    @property
+    def where(self) -> str:
+        return self.rows[0].where if self.rows else f"the path of {self.video}"
 
     def to_track(self, info: VideoInfo, problems: list[str], dropped: Counter[str]) -> Track:
         """Put each row on its frame. Faulty rows go to `problems`, and those left out count in `dropped`."""
@@ -71,8 +77,35 @@ class Annotation:
             self.split,
             frames=frames,
             boxes=[placed[frame].box for frame in frames],
-            repaired=[frame for frame in frames if placed[frame].repaired],
+            sources=[placed[frame].source for frame in frames],
+            group=self.group,
         )
+
+
+def to_tracks(
+    annotations: Sequence[Annotation],
+    videos: Mapping[str, VideoInfo],
+    problems: list[str],
+    dropped: Counter[str],
+    *,
+    later_wins: bool,
+) -> list[Track]:
+    """A track for each object in each video, in that order, from however many files describe it."""
+    tracks: dict[tuple[str, str], tuple[Track, str]] = {}
+    for one in annotations:
+        track = one.to_track(videos[one.video], problems, dropped)
+        if (key := (one.video, one.object)) in tracks:
+            earlier, where = tracks[key]
+            old, new = earlier.rows(), track.rows()
+            differing = [frame for frame in old.keys() & new.keys() if old[frame][0] != new[frame][0]]
+            if differing and not later_wins:
+                problems.append(
+                    f"{one.where}: frame {min(differing)} of {one.video} has another box after "
+                    f"{where}. Keep one."
+                )
+            track = earlier.with_rows(old | new)
+        tracks[key] = track, one.where
+    return [tracks[key][0] for key in sorted(tracks)]
 
 
 def _overlaps(box: Box, info: VideoInfo) -> bool:

@@ -21,17 +21,19 @@ class BadRow(Exception):
     """What is wrong with one row. The file and the row's number are added to it."""
 
 
+def read_lines(path: Path) -> list[str]:
+    try:
+        return path.read_text(encoding="utf-8-sig").split("\n")
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+
+
 class BoxFile:
     """A CSV file with the columns left, top, width and height. Opening it finds its header."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        try:
-            self._lines = path.read_text(encoding="utf-8-sig").split("\n")
-        except FileNotFoundError:
-            raise UserError(f"{path}: no such box file. Correct the path.") from None
-        except UnicodeDecodeError:
-            raise UserError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+        self._lines = read_lines(path)
         self._header_line, self._delimiter, self.columns = self._find_header()
         self.where = f"{path}, row {self._header_line + 1}"
 

@@ -1,106 +1,104 @@
-"""The box table: boxes for any videos but Toybox's."""
+"""The box table: our own format, which `track` and the review page write too."""
 
-import re
 import unicodedata
 from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from objectplay.core.errors import UserError
+from objectplay.core.files import as_typed
 from objectplay.pipeline.sources.annotation import Annotation, Row
 from objectplay.pipeline.sources.csv_file import BadRow, BoxFile
-from objectplay.pipeline.track import Box
+from objectplay.pipeline.sources.layout import Labels, object_id
+from objectplay.pipeline.sources.video_folder import VideoFolder, ambiguous
+from objectplay.pipeline.track import BOX_SOURCES, Box
 
 NAME, CREDIT = "box table", ""
+LABELS = ("class", "object", "split", "motion")
+Cells = tuple[tuple[str, str], ...]  # a row's labels, each with its column
 
 
 def recognises(path: Path) -> bool:
     return True
 
 
-def read(paths: Sequence[Path], videos: Path, problems: list[str]) -> list[Annotation]:
-    annotations: dict[str, Annotation] = {}
+def read(paths: Sequence[Path], videos: VideoFolder, problems: list[str]) -> list[Annotation]:
+    annotations: dict[tuple[str, str], Annotation] = {}
 
     @cache
-    def annotation_for(video: str, class_name: str, name: str, split: str) -> Annotation:
-        if not (video and class_name and name):
-            raise BadRow("video, class and object must all be filled in, in every row.")
-        if split.lower() not in ("", "train", "test"):
-            raise BadRow(f"split must be train or test, not {split!r}.")
-        class_name, name = (unicodedata.normalize("NFC", text) for text in (class_name, name))
-        object_id = name if name.startswith(f"{class_name}_") else f"{class_name}_{name}"
-        given = Annotation(_video_name(video, videos), class_name, object_id, split.lower())
-        annotation = annotations.setdefault(given.video, given)
-        for what in ("class_name", "object", "split"):
+    def annotation_for(video: str, cells: Cells) -> Annotation:
+        given = _labelled(videos, video, dict(cells))
+        annotation = annotations.setdefault((given.video, given.object), given)
+        for what in ("class_name", "split", "motion"):
             if getattr(annotation, what) != getattr(given, what):
                 raise BadRow(
-                    f"{annotation.video} has {what.removesuffix('_name')} {getattr(given, what)!r} here and "
-                    f"{getattr(annotation, what)!r} in {annotation.rows[0].where}. "
-                    "A video has one class, object and split."
+                    f"{given.object} in {given.video} has {what.removesuffix('_name')} "
+                    f"{getattr(given, what)!r} here and {getattr(annotation, what)!r} in {annotation.where}. "
+                    "Make them agree."
                 )
         return annotation
 
-    def take(file: BoxFile, where: str, box: Box | None, when: str, *labels: str) -> None:
+    def take(file: BoxFile, columns: list[str], where: str, box: Box | None, *cells: str) -> None:
+        when, video, *others = cells
+        labels = dict(zip(columns, others, strict=True))
+        source = labels.pop("box_source", "").lower() or "annotated"
+        if source not in BOX_SOURCES:
+            raise BadRow(f"box_source must be empty or one of {', '.join(BOX_SOURCES)}, not {source!r}.")
         if "frame" in file.columns:
-            row = Row(where, box, frame=file.whole_number(when, "frame", least=0))
+            row = Row(where, box, frame=file.whole_number(when, "frame", least=0), source=source)
         elif (seconds := file.number(when, "time")) >= 0:
-            row = Row(where, box, seconds=seconds)
+            row = Row(where, box, seconds=seconds, source=source)
         else:
             raise BadRow(f"time counts seconds from the first frame, and cannot be {when}.")
-        video, class_name, name, *split = labels
-        annotation_for(video, class_name, name, "".join(split)).rows.append(row)
+        annotation_for(video, tuple(labels.items())).rows.append(row)
 
     for path in paths:
         try:
             file = BoxFile(path)
             when = [name for name in ("frame", "time") if name in file.columns]
-            split = ["split"] if "split" in file.columns else []
             if len(when) != 1:
                 raise UserError(f"{file.where}: needs a frame column or a time column, and not both.")
-            file.read([*when, "video", "class", "object", *split], partial(take, file), problems)
+            # A class without objects is more likely a misnamed column than a wish for the paths' objects.
+            present = {*file.columns, *(["object"] if "class" in file.columns else [])}
+            columns = [name for name in (*LABELS, "box_source") if name in present]
+            file.read([*when, "video", *columns], partial(take, file, columns), problems)
         except UserError as error:
             problems.append(str(error))
-    problems.extend(_contradictions(list(annotations.values())))
-    return list(annotations.values())
-
-
-def _video_name(cell: str, videos: Path) -> str:
-    path = PurePosixPath(cell.replace("\\", "/"))
-    if PureWindowsPath(cell).anchor or ".." in path.parts or "\0" in cell:
-        raise BadRow(f"video must be a path within the video folder, not {cell!r}.")
-    # macOS stores an accent apart from its letter; a spreadsheet stores the two as one.
-    spellings = [str(path), *(unicodedata.normalize(form, str(path)) for form in ("NFC", "NFD"))]
-    return next((name for name in spellings if (videos / name).exists()), spellings[0])
-
-
-def _canonical(name: str) -> str:
-    """The same for the ways in which people and spreadsheets spell one name, such as 1, 01 and 1.0."""
-    letters = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-    return re.sub(r"(?<!\d)(?<!\d[.,])0*(\d+)(?:[.,]0+)?(?![.,]?\d)", r"\1", letters)
-
-
-def _contradictions(annotations: Sequence[Annotation]) -> list[str]:
-    """What is wrong between one video and another."""
-    found = []
-    classes: dict[str, Annotation] = {}
-    objects: dict[str, Annotation] = {}
-    for annotation in annotations:
-        same_class = classes.setdefault(_canonical(annotation.class_name), annotation)
-        same_object = objects.setdefault(_canonical(annotation.object), annotation)
-        if same_class.class_name != annotation.class_name:
-            other, fault = same_class, f"class {annotation.class_name} is spelt {same_class.class_name}"
-        elif same_object.object != annotation.object:
-            other, fault = same_object, f"object {annotation.object} is spelt {same_object.object}"
-        elif same_object.class_name != annotation.class_name:
-            other, fault = same_object, f"the object id {annotation.object} belongs to another class"
-        elif bool(annotation.split) != bool(annotations[0].split):
-            other, fault = annotations[0], "split is for all rows or none, but is given only here or only"
-        elif same_object.split != annotation.split:
-            other, fault = (
-                same_object,
-                f"object {annotation.object} is {annotation.split} here but {same_object.split}",
-            )
-        else:
-            continue
-        found.append(f"{annotation.rows[0].where}: {fault} in {other.rows[0].where}. Make them agree.")
+    found = list(annotations.values())
+    problems.extend(
+        f"{one.where}: split is for all rows or none, but is given only here or only in {found[0].where}. "
+        "Make them agree."
+        for one in found
+        if bool(one.split) != bool(found[0].split)
+    )
     return found
+
+
+def _labelled(videos: VideoFolder, cell: str, cells: dict[str, str]) -> Annotation:
+    """What a column does not say, the video's path does."""
+    if "" in (cell, cells.get("class"), cells.get("object")):
+        raise BadRow("video, class and object must all be filled in, in every row.")
+    if cells.get("split", "").lower() not in ("", "train", "test"):
+        raise BadRow(f"split must be train or test, not {cells['split']!r}.")
+    video = _video_name(as_typed(cell), videos)
+    try:
+        path = videos.labels(video) if videos.layout or "class" not in cells else Labels("", "")
+    except UserError as error:
+        raise BadRow(error) from None
+    class_name, name, split, motion = (
+        unicodedata.normalize("NFC", as_typed(cells.get(column, ""))) or of_path
+        for column, of_path in zip(LABELS, path, strict=True)
+    )
+    return Annotation(video, class_name, object_id(class_name, name), split.lower(), motion)
+
+
+def _video_name(cell: str, videos: VideoFolder) -> str:
+    path = PurePosixPath(cell.replace("\\", "/"))
+    if PureWindowsPath(cell).anchor or ".." in path.parts or "\0" in cell or not path.parts:
+        raise BadRow(f"video must be a path within the video folder, not {cell!r}.")
+    if exact := videos.exact(str(path)):
+        return exact
+    found = videos.matches(cell) if len(path.parts) == 1 else []
+    if len(found) > 1:
+        raise BadRow(ambiguous(cell, found))
+    return next(iter(found), str(path))  # scan reports a missing video, unless it is excluded

@@ -14,6 +14,7 @@ import numpy as np
 from objectplay.core.errors import UserError
 from objectplay.pipeline.sources.annotation import Annotation, Row
 from objectplay.pipeline.sources.csv_file import BadRow, BoxFile
+from objectplay.pipeline.sources.video_folder import VideoFolder
 from objectplay.pipeline.track import Box, Clock, Track
 from objectplay.pipeline.video import VideoInfo
 
@@ -72,7 +73,7 @@ class ToyboxAnnotation(Annotation):
         if (info.width, info.height) != (WIDTH, HEIGHT):
             scale = [info.width / WIDTH, info.height / HEIGHT] * 2
             rows = [row._replace(box=row.box and np.multiply(row.box, scale).tolist()) for row in rows]
-        rows = [Row(r.where, r.box, frame, None, r.repaired) for r, frame in zip(rows, frames, strict=True)]
+        rows = [Row(r.where, r.box, frame, None, r.source) for r, frame in zip(rows, frames, strict=True)]
         track = Annotation.to_track(replace(self, rows=rows), info, problems, dropped)
         last = max(track.frames, default=-1)
         steps = source_frame(np.arange(1, last + 2), fps)  # there are never more steps than frames
@@ -95,7 +96,7 @@ def _repair(rows: list[Row], dropped: Counter[str]) -> list[Row]:
         if areas[i] < COLLAPSED_BELOW * min(areas[i - 1], areas[i + 1])
     }
     return [
-        row._replace(box=means[row.frame], repaired=True) if row.frame in means else row
+        row._replace(box=means[row.frame], source="repaired") if row.frame in means else row
         for row in rows
         if row.frame not in specks
     ]
@@ -105,8 +106,8 @@ def recognises(path: Path) -> bool:
     return set(COLUMNS) <= set(BoxFile(path).columns)
 
 
-def read(paths: Sequence[Path], videos: Path, problems: list[str]) -> list[Annotation]:
-    on_disk = _find_videos(videos)
+def read(paths: Sequence[Path], videos: VideoFolder, problems: list[str]) -> list[Annotation]:
+    on_disk = _find_videos(videos.root)
     annotations: dict[str, Annotation] = {}
 
     @cache

@@ -15,24 +15,29 @@ from objectplay.core.errors import UserError
 from objectplay.core.files import digest, write_json
 from objectplay.pipeline.manifest import Manifest
 from objectplay.pipeline.sampling import split
-from objectplay.pipeline.sampling.samples import BOX_SOURCES, sample_track
+from objectplay.pipeline.sampling.samples import sample_track
 from objectplay.pipeline.settings import Split
 from objectplay.pipeline.stages import tables
-from objectplay.pipeline.track import Track
+from objectplay.pipeline.track import BOX_SOURCES, Track
 
 
-def boxes(manifest_path: Path, rates: Sequence[int], settings: Split, out: Path, counts_out: Path) -> None:
+def boxes(manifest: Manifest, rates: Sequence[int], settings: Split, out: Path, counts_out: Path) -> None:
     """Write the table of samples, ordered by track, rate and step, and a count of what it holds."""
-    manifest = Manifest.load(manifest_path)
     sampled = [(track, sample_track(track, manifest.videos[track.video], rates)) for track in manifest.tracks]
     tracks = [track for track, rows in sampled if len(rows["step"])]
     unsampled = sorted(set(manifest.videos) - {track.video for track in tracks})
-    if unsampled:
-        say(f"These videos give no sample, as no step falls among their boxes: {', '.join(unsampled)}")
-    if lone := [track.video for track in manifest.tracks if sum(map(bool, track.boxes)) == 1]:
+    nothing_found = sorted({track.video for track in manifest.tracks if track.nothing_found})
+    if others := sorted(set(unsampled) - set(nothing_found)):
+        say(
+            "These videos give no sample, as they are dropped or no step falls among their boxes: "
+            + ", ".join(others)
+        )
+    lone = [t.video for t in manifest.tracks if sum(map(bool, t.boxes)) == 1 and "tracked" not in t.sources]
+    if lone:
         say(
             f"These videos have one box, so give one sample at most: {', '.join(lone)}. "
-            "Frames are sampled from a video's first box to its last, so give a box about once a second."
+            "Frames are sampled from a video's first box to its last, so give a box about once a second, "
+            "or add `auto` to the boxes to follow the object from this one."
         )
     columns = {name: np.concatenate([rows[name] for _, rows in sampled]) for name in sampled[0][1]}
     for rate in sorted(set(rates) - set(np.unique(columns["rate"]).tolist())):
@@ -55,7 +60,7 @@ def boxes(manifest_path: Path, rates: Sequence[int], settings: Split, out: Path,
     )
     lengths = [len(rows["step"]) for _, rows in sampled if len(rows["step"])]
     table = of_track.take(np.repeat(np.arange(len(tracks)), lengths))
-    columns["box_source"] = BOX_SOURCES[columns["box_source"]]
+    columns["box_source"] = np.array(BOX_SOURCES)[columns["box_source"]]
     for name, values in columns.items():
         array = pa.array(values.ravel())
         if values.ndim == 2:
@@ -71,8 +76,10 @@ def boxes(manifest_path: Path, rates: Sequence[int], settings: Split, out: Path,
         "excluded": manifest.excluded,
         "videos": {track.video: manifest.videos[track.video].content for track in tracks},
     }
-    tables.save(out, table, note)
     counts = _counts(table, manifest, unsampled)
+    if manifest.tracker or nothing_found:
+        note["nothing_found"], counts["videos"]["nothing_found"] = nothing_found, len(nothing_found)
+    tables.save(out, table, note)
     write_json(counts_out, counts)
     for name, of_rate in counts["samples"].items():
         say(f"{name}: {of_rate['all']:,} samples, {of_rate['test']:,} of them test.")
@@ -107,7 +114,7 @@ def _counts(table: pa.Table, manifest: Manifest, unsampled: list[str]) -> dict[s
             "excluded": len(manifest.excluded),
         },
         "boxes": {
-            "repaired": sum(len(track.repaired) for track in manifest.tracks),
+            "repaired": sum(track.sources.count("repaired") for track in manifest.tracks),
             "out_of_view": sum(track.boxes.count(None) for track in manifest.tracks),
             **{f"dropped_{reason}": count for reason, count in manifest.dropped.items()},
         },

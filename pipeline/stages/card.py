@@ -9,18 +9,18 @@ from objectplay.core import markdown
 from objectplay.core.files import digest
 
 FIELDS = {
-    "class": ("string", "the class's name"),
+    "class": ("string", "the class's name; empty where the videos have no classes"),
     "class_id": ("int", "its place in alphabetical order, from 0"),
     "object": ("string", "unique across classes"),
     "video": ("string", "path relative to the video folder"),
-    "motion": ("string", "Toybox's motion; empty for a box table"),
+    "motion": ("string", "how the object moves, if the source says"),
     "split": ("string", "train or test"),
     "step": ("int", "position on this rate's sampling grid, from 0"),
     "frame": ("int", "source frame, from 0"),
     "timestamp": ("float", "that frame's seconds from the video's first"),
     "box": ("4 floats", "left, top, width, height in the upright video's pixels"),
     "crop": ("4 ints", "the rectangle that was cut out, likewise"),
-    "box_source": ("string", "annotated, interpolated or repaired"),
+    "box_source": ("string", "annotated, interpolated, repaired, tracked or whole"),
 }
 
 # Hugging Face keys its cache on the folder's name and this YAML, so the YAML must change with the shards.
@@ -37,7 +37,7 @@ configs:
 
 {total:,} crops of {size} × {size} px from {videos:,} videos of {objects:,} objects, made with objectplay.
 No object is in both splits. {credit}
-
+{tracked}
 {counts}
 
 ## Loading
@@ -71,6 +71,16 @@ sample's key and fields, with its `shard` and the JPEG's byte `offset` and `size
 """
 
 
+def _tracked(samples: pa.Table, nothing_found: list[str]) -> str:
+    if not (count := samples["box_source"].to_pylist().count("tracked")):
+        return ""
+    text = f"The boxes of {count:,} of these crops are model-labelled: a tracking model made them."
+    left_out = f" It found nothing in {len(nothing_found):,} videos, which index.json names." * bool(
+        nothing_found
+    )
+    return f"\n{text} Their `box_source` is `tracked`.{left_out}\n"
+
+
 def data_card(index: dict[str, Any], samples: pa.Table) -> str:
     counts = Counter(zip(samples["class"].to_pylist(), samples["split"].to_pylist(), strict=True))
     splits = dict.fromkeys(shard["split"] for shard in index["shards"])
@@ -83,6 +93,7 @@ def data_card(index: dict[str, Any], samples: pa.Table) -> str:
         videos=len(samples["video"].unique()),
         objects=len(samples["object"].unique()),
         credit=f"Source: {markdown.escape(index['credit'])}" if index["credit"] else "",
+        tracked=_tracked(samples, index.get("nothing_found", [])),
         counts=markdown.table(
             ["class", *splits],
             ([name, *(counts[name, split] for split in splits)] for name in index["classes"]),

@@ -10,11 +10,11 @@ import numpy as np
 
 from objectplay.core.console import say
 from objectplay.core.errors import UserError, refuse_if_any
-from objectplay.core.files import atomic, digest, fingerprint
+from objectplay.core.files import atomic, digest
 from objectplay.core.parallel import map_in_threads
 from objectplay.pipeline.manifest import Manifest
 from objectplay.pipeline.media.crop import Cropper, to_jpeg
-from objectplay.pipeline.media.decode import CannotSkip, decode_plainly, decode_sparsely
+from objectplay.pipeline.media.decode import use_frames
 from objectplay.pipeline.settings import Crops
 from objectplay.pipeline.stages import crop_files, tables
 from objectplay.pipeline.stages.crop_files import VideoCrops
@@ -87,10 +87,5 @@ def extract_video(
             crop_files.write(
                 partial, (jpeg(*c) for c in zip(frames, crops.frames, crops.rectangles, strict=True))
             )
-            if fingerprint(path) != video.fingerprint:
-                raise UserError(f"{path}: has changed since it was scanned. Run the command again.")
 
-    try:
-        write(decode_sparsely(path, video, numbers, threads))
-    except CannotSkip:
-        write(decode_plainly(path, video, numbers))
+    use_frames(path, video, numbers, write, threads)

@@ -1,127 +1,129 @@
 """The scan stage: read the box files, inspect their videos, and report every problem at once."""
 
-import json
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
-from fnmatch import fnmatchcase
-from pathlib import Path, PurePosixPath
+from pathlib import Path
+from typing import Any
 
-from objectplay.core.console import say
 from objectplay.core.errors import NoVideos, UserError, refuse_if_any, suggest
-from objectplay.core.files import signature, write_text
-from objectplay.core.parallel import map_in_threads
+from objectplay.core.files import fingerprint
 from objectplay.pipeline.manifest import Manifest
+from objectplay.pipeline.media.frame_folder import inspect_folder, rate_of, video_signature
 from objectplay.pipeline.media.inspect import inspect_video
 from objectplay.pipeline.settings import Inputs
-from objectplay.pipeline.sources import frame_size, read_annotations
-from objectplay.pipeline.sources.annotation import Annotation
-from objectplay.pipeline.track import Track
+from objectplay.pipeline.sources import frame_size, masks, whole
+from objectplay.pipeline.sources.annotation import Annotation, to_tracks
+from objectplay.pipeline.sources.listing import list_objects
+from objectplay.pipeline.sources.video_folder import VideoFolder
+from objectplay.pipeline.stages.remembered import remembered
 from objectplay.pipeline.video import VideoInfo
 
 MAX_ROWS_LISTED = 100
 BAD_VIDEO_REMEDY = "Restore each missing or damaged video, or leave it out with the profile's `exclude`."
 
 
-def scan(inputs: Inputs, out: Path, *, cache: Path, workers: int) -> None:
-    """Write the manifest to `out`. What is learnt of a video stays in `cache`, so it is read only once."""
-    videos = inputs.videos
-    if not videos.is_dir():
-        raise NoVideos(f"{videos}: no such video folder. Correct the path, or attach its disk.")
-    if not any(videos.iterdir()):
-        raise NoVideos(f"{videos} is empty. Correct the path, or attach its disk.")
+def scan(inputs: Inputs, *, cache: Path, workers: int, only: str = "") -> Manifest:
+    """What is learnt of a video stays in `cache`, so it is read only once.
+
+    `only` names the one video to scan, by its path or the end of it.
+    """
+    root = inputs.videos
+    if not root.is_dir():
+        raise NoVideos(f"{root}: no such video folder. Correct the path, or attach its disk.")
+    if not any(root.iterdir()):
+        raise NoVideos(f"{root} is empty. Correct the path, or attach its disk.")
     problems: list[str] = []
-    source, every = read_annotations(inputs.boxes, videos, problems)
-    excluded = _excluded({one.video for one in every}, inputs.exclude)
-    annotations = [one for one in every if one.video not in excluded]
-    if annotations and not problems and not any((videos / one.video).exists() for one in annotations):
+    videos = VideoFolder(root, inputs.layout)
+    listing = list_objects(inputs, videos, problems)
+    annotations = _of_video(listing.annotations, root, only) if only and not problems else listing.annotations
+    if annotations and not problems and not any((root / one.video).exists() for one in annotations):
         raise NoVideos(
-            f"{videos} holds none of the {len({one.video for one in annotations}):,} videos, such as "
+            f"{root} holds none of the {len({one.video for one in annotations}):,} videos, such as "
             f"{annotations[0].video}. Correct the path, or attach its disk."
         )
     bad_videos: list[str] = []
-    infos = _inspect_all(videos, annotations, cache / "videos.jsonl", workers, bad_videos)
+    infos = _inspect_all(inputs, annotations, cache, workers, bad_videos)
+    annotations = [one for one in annotations if one.video in infos]
+    given, without = [one for one in annotations if one.rows], [one for one in annotations if not one.rows]
+    if inputs.keyword == "whole":
+        without = [whole.central_square(one, infos[one.video]) for one in without]
+    elif inputs.keyword == "masks":
+        without = _from_masks(
+            videos, {one.video: infos[one.video] for one in without}, cache, workers, bad_videos
+        )
     dropped = Counter(after_end=0, collapsed_at_end=0)
-    tracks = [one.to_track(infos[one.video], problems, dropped) for one in annotations if one.video in infos]
+    tracks = to_tracks(given + without, infos, problems, dropped, later_wins=inputs.keyword == "auto")
     problems[:0] = frame_size.misfits(tracks, infos)  # first, as it explains the boxes that lie outside
+    problems = list(dict.fromkeys(problems))
     if len(problems) > MAX_ROWS_LISTED:
         problems[MAX_ROWS_LISTED:] = [f"And {len(problems) - MAX_ROWS_LISTED:,} more in the box files."]
     refuse_if_any(problems + bad_videos, BAD_VIDEO_REMEDY if bad_videos else "")
     if not tracks:
         raise UserError(f"{', '.join(map(str, inputs.boxes))}: no row names a video that is not excluded.")
-    Manifest(
+    tracker = inputs.tracker if inputs.keyword == "auto" else ""
+    return Manifest(
         videos=dict(sorted(infos.items())),
         tracks=tracks,
-        source=source.NAME,
-        credit=source.CREDIT or inputs.credit,
+        source=listing.source,
+        credit=listing.credit,
         exclude=inputs.exclude,
-        excluded=sorted(excluded),
-        excluded_objects={one.object: one.class_name for one in every if one.video in excluded},
+        excluded=listing.excluded,
+        excluded_objects=listing.excluded_objects,
         dropped=dict(dropped),
-    ).save(out)
+        tracker=tracker,
+        tracker_weights=[
+            fingerprint(path) for path in sorted(Path(tracker).glob("*.safetensors")) if tracker
+        ],
+    )
 
 
-def scan_one(videos: Path, box_files: Sequence[Path], name: str) -> tuple[str, VideoInfo, list[Track]]:
-    """The full name, the facts and the tracks of one video, which is named by its path or the end of it."""
-    problems: list[str] = []
-    _, annotations = read_annotations(box_files, videos, problems)
-    refuse_if_any(problems)
-    names = list(dict.fromkeys(one.video for one in annotations))
-    found = [name] if name in names else [n for n in names if f"/{videos / n}".endswith(f"/{name}")]
+def _of_video(annotations: list[Annotation], root: Path, name: str) -> list[Annotation]:
+    names = sorted({one.video for one in annotations})
+    found = [name] if name in names else [n for n in names if f"/{root / n}".endswith(f"/{name}")]
     if len(found) != 1:
         hint = f"It could be {' or '.join(found[:3])}." if found else suggest(name, names)
         hint = hint or "Give its box file with --boxes."
         raise UserError(f"{name} does not name one video of the box files. {hint}")
-    info = inspect_video(videos / found[0])
-    tracks = [one.to_track(info, problems, Counter()) for one in annotations if one.video == found[0]]
-    refuse_if_any(problems)
-    return found[0], info, tracks
-
-
-def _excluded(names: set[str], patterns: Sequence[str]) -> set[str]:
-    excluded: set[str] = set()
-    for pattern in dict.fromkeys(patterns):
-        matched = {name for name in names if _matches(name, pattern)}
-        if not matched:
-            say(f"exclude: {pattern} matches no video.")
-        excluded |= matched
-    return excluded
-
-
-def _matches(name: str, pattern: str) -> bool:
-    """A pattern leaves out the videos that it matches, and those in a folder that it matches."""
-    name, pattern = (unicodedata.normalize("NFC", text) for text in (name, pattern))
-    pattern = str(PurePosixPath(pattern.replace("\\", "/")))
-    return name == pattern or fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}/*")
+    return [one for one in annotations if one.video == found[0]]
 
 
 def _inspect_all(
-    videos: Path, annotations: Sequence[Annotation], cache: Path, workers: int, problems: list[str]
+    inputs: Inputs, annotations: Sequence[Annotation], cache: Path, workers: int, problems: list[str]
 ) -> dict[str, VideoInfo]:
-    signatures = {}
-    for name, one in {one.video: one for one in annotations}.items():
+    signatures: dict[str, Any] = {}
+    rates = {}
+    for name, one in sorted({one.video: one for one in annotations}.items()):
         try:
-            signatures[name] = signature(videos / name)
+            signatures[name] = video_signature(path := inputs.videos / name)
         except (FileNotFoundError, NotADirectoryError):
-            problems.append(f"{videos / name}: no such video (named in {one.rows[0].where}).")
+            problems.append(f"{path}: no such video (named in {one.where}).")
+        if path.is_dir():
+            rates[name] = rate_of(path, inputs.frame_rate)
+            signatures[name] += f" at {rates[name]} fps"
 
-    infos, still_true = {}, []
-    lines = cache.read_text().splitlines(keepends=True) if cache.exists() else []
-    for line in lines:
-        with suppress(ValueError):  # a kill may have cut the last line short
-            name, known_signature, stored = json.loads(line)
-            if signatures.get(name) == known_signature:
-                infos[name] = VideoInfo.from_json(stored)
-                still_true.append(line.rstrip() + "\n")
-    if still_true != lines:
-        write_text(cache, "".join(still_true))
+    def inspect(name: str) -> dict[str, Any]:
+        path = inputs.videos / name
+        return vars(inspect_folder(path, rates[name]) if name in rates else inspect_video(path))
 
-    new = [name for name in signatures if name not in infos]
-    with cache.open("a", buffering=1) as log:
-        for name, found in map_in_threads(
-            lambda name: inspect_video(videos / name), new, title="scan", workers=workers, problems=problems
-        ):
-            infos[name] = found
-            log.write(json.dumps([name, signatures[name], vars(found)]) + "\n")
-    return infos
+    found = remembered(inspect, signatures, cache / "videos.jsonl", workers, problems)
+    return {name: VideoInfo.from_json(stored) for name, stored in found.items()}
+
+
+def _from_masks(
+    videos: VideoFolder, infos: dict[str, VideoInfo], cache: Path, workers: int, problems: list[str]
+) -> list[Annotation]:
+    places = {}
+    for name in infos:
+        try:
+            places[name] = masks.masks_of(videos, name)
+        except UserError as error:
+            problems.append(str(error))
+    signatures = {
+        name: [video_signature(p) for p in (videos.root / name, place)] for name, place in places.items()
+    }
+
+    def read(name: str) -> masks.Boxes:
+        return masks.read_boxes(videos.root / name, infos[name], places[name])
+
+    found = remembered(read, signatures, cache / "masks.jsonl", workers, problems)
+    return [one for name, boxes in found.items() for one in masks.annotations(videos, name, boxes)]

@@ -16,6 +16,7 @@ import torch
 
 from benchmarks.stand_ins import write_crops, write_shards
 from objectplay.core.files import read_csv, read_json, write_json
+from objectplay.pipeline.manifest import Manifest
 from objectplay.pipeline.settings import Crops, Inputs, Split
 from objectplay.pipeline.stages import tables
 from objectplay.pipeline.stages.boxes import boxes
@@ -49,11 +50,13 @@ def of_the_pipeline(folder):
         (folder / name).mkdir()
     manifest, table = folder / "manifest.json", folder / "boxes.parquet"
     box_files = [write_boxes(folder / "boxes.csv", rows)]
-    scan(Inputs(folder / "videos", box_files, ["3.mp4"], "Me"), manifest, cache=folder / "probes", workers=1)
+    scan(Inputs(folder / "videos", box_files, ["3.mp4"], "Me"), cache=folder / "probes", workers=1).save(
+        manifest
+    )
     scanned = read_json(manifest)
     for video in scanned["videos"].values():
         video |= dict.fromkeys(OF_THE_ENCODER)
-    boxes(manifest, [1, 3], Split(test_fraction=0.4, seed=0), table, folder / "counts.json")
+    boxes(Manifest.load(manifest), [1, 3], Split(test_fraction=0.4, seed=0), table, folder / "counts.json")
     samples, note = tables.load(table)
     note["videos"] = dict.fromkeys(note["videos"])
     settings = Crops(rates=[1, 3], size=32, quality=95)

@@ -15,6 +15,7 @@ LAYERS = [
     "pipeline.settings pipeline.video pipeline.track training.settings training.hardware training.recipes",
     "pipeline.manifest pipeline.media pipeline.sampling training.run_record training.data training.methods",
     "pipeline.sources pipeline.demo pipeline.preview training.backbones",
+    "pipeline.tracking",
     "pipeline.stages training.engine training.evaluation",
     "params",
     "stages",
@@ -27,7 +28,7 @@ LAYERS = [
     "__main__",
 ]
 LEVELS = {room: level for level, line in enumerate(LAYERS) for room in line.split()}
-TORCH = {"torch", "torchvision", "timm", "webdataset"}
+TORCH = {"torch", "torchvision", "timm", "transformers", "webdataset"}
 VIDEO = {"av", "ffmpeg", "imageio_ffmpeg"}
 # What a part, and everything within it, must not import besides.
 FORBIDDEN = {
@@ -74,6 +75,8 @@ def imports(source):
 
 
 def is_wrong(module, name):
+    if module == "pipeline.tracking.model" and name.split(".")[0] in ("torch", "transformers"):
+        return False
     if name == "." or any(within(module, p) and within(name, n) for p in FORBIDDEN for n in FORBIDDEN[p]):
         return True
     if not within(name, "objectplay"):

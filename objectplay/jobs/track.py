@@ -1,0 +1,104 @@
+"""Tracking: as a stage of a build, and as the command that writes a box table."""
+
+import os
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from platformdirs import user_cache_path
+
+from objectplay import revisions
+from objectplay.core.console import say
+from objectplay.core.errors import UserError, out_of_memory
+from objectplay.core.files import fingerprint
+from objectplay.params import Params
+from objectplay.stages import PAGE
+from objectplay.workspace.outputs import Output, lock_output
+
+if TYPE_CHECKING:
+    from objectplay.pipeline.manifest import Manifest
+    from objectplay.pipeline.track import Track
+    from objectplay.pipeline.tracking.follow import Followed
+    from objectplay.pipeline.tracking.model import Model
+
+CACHE_VARIABLE = "OBJECTPLAY_CACHE"
+MAX_NAMED = 20
+
+
+def open_model(name: str) -> "Model":
+    if not (find_spec("torch") and find_spec("transformers")):
+        raise UserError(
+            "Tracking needs torch and transformers. Install objectplay with its track extra: "
+            "pip install '.[track]' in its checkout, or add [track] to the wheel's path. "
+            "With ./run, set OBJECTPLAY_EXTRAS=train,track."
+        )
+    from objectplay.pipeline.tracking.model import Model
+    from objectplay.training.hardware import choose_hardware
+
+    hardware = choose_hardware()
+    say(f"Loading {name} on the {hardware.name}.")
+    return Model(name, hardware.device, hardware.precision)
+
+
+@out_of_memory("Track with fewer --workers, or free the device of other work.")
+def follow_all(params: Params, manifest: "Manifest", workers: int) -> list[tuple["Track", "Followed"]]:
+    """The model's work is kept in the user's cache, so that every command and workspace shares it."""
+    from objectplay.pipeline.stages.track import follow_all
+
+    root = Path(os.environ.get(CACHE_VARIABLE) or user_cache_path("objectplay"))
+    cache = (
+        root / "tracks" / revisions.version("track", ("pipeline.tracking.follow", "pipeline.tracking.model"))
+    )
+    cache.mkdir(parents=True, exist_ok=True)
+    followed = follow_all(
+        params.data.videos, manifest, lambda: open_model(manifest.tracker), cache=cache, workers=workers
+    )
+    return list(zip(manifest.tracks, followed, strict=True))
+
+
+def track(params: Params, manifest: "Manifest", page: Path, output: Output, workers: int) -> list["Track"]:
+    """Complete the manifest's tracks, and write the page for reviewing them."""
+    from objectplay.pipeline.tracking.completion import complete
+    from objectplay.pipeline.tracking.page import write_page
+
+    followed = follow_all(params, manifest, workers)
+    cache = output.cache(f"strips-{params.profile}", revisions.version("extract"))
+    write_page(params.data.videos, manifest.videos, followed, page, cache=cache, workers=workers)
+    tracks = [complete(*pair) for pair in followed]
+    if empty := [track.video for track in tracks if track.nothing_found]:
+        more = f" and {len(empty) - MAX_NAMED:,} more" if len(empty) > MAX_NAMED else ""
+        say(
+            f"Nothing was found in {len(empty):,} of {len(manifest.videos):,} videos: "
+            f"{', '.join(empty[:MAX_NAMED])}{more}. To use one, draw its object's box in the review page."
+        )
+    return tracks
+
+
+def track_to_table(params: Params, out: Path, workers: int) -> None:
+    """The track command. It replaces only a table that it wrote, and that has not been edited since."""
+    from objectplay.jobs.build import scan
+    from objectplay.pipeline.tracking.box_table import write_box_table
+
+    if out.is_dir() or out.name == PAGE.name:
+        raise UserError(f"--out {out} must name the box table to write, such as boxes.csv.")
+    if out.resolve() in [path.resolve() for path in params.data.boxes]:
+        raise UserError(f"{out} is one of the box files to read. Give --out another name.")
+    with lock_output(out.parent, out) as output:
+        written = output.cache("written", "1")
+
+        def refuse_to_replace() -> None:
+            output.reserve([PAGE.name])
+            if out.exists() and not (written / fingerprint(out)).exists():
+                raise UserError(
+                    f"{out} is in the way: `track` did not write it, or it has been edited since. Move it, "
+                    "or give --out another name. To track from its boxes, give it with --boxes."
+                )
+
+        refuse_to_replace()
+        page, table = output.staging / PAGE.name, output.scratch / "table.csv"
+        write_box_table(track(params, scan(params, output, workers), page, output, workers), table)
+        refuse_to_replace()
+        (written / fingerprint(table)).touch()
+        output.publish()
+        table.replace(out)
+    say(f"Wrote {out}. To review its boxes, open {out.with_name(PAGE.name)}.")

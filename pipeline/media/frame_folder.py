@@ -1,0 +1,113 @@
+"""A folder of pictures, as a video."""
+
+import configparser
+import os
+import re
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+
+from objectplay.core.errors import UserError
+from objectplay.core.files import digest, fingerprint, signature
+from objectplay.core.parallel import stop_if_cancelled
+from objectplay.pipeline.video import MAX_SIDE, Orientation, VideoInfo
+
+SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".avif", ".tif", ".tiff", ".ppm", ".pgm")
+DEFAULT_RATE = 30
+SHAPE_TOLERANCE = 0.02  # by which a frame's aspect ratio may differ from the first one's
+
+
+def is_picture(name: str) -> bool:
+    return name.lower().endswith(SUFFIXES) and not name.startswith(".")
+
+
+def natural_order(name: str) -> tuple[list[str | int], str]:
+    """A sort key by which frame2 comes before frame10."""
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", name.casefold()))], name
+
+
+def frame_names(folder: Path) -> list[str]:
+    return sorted(filter(is_picture, os.listdir(folder)), key=natural_order)  # noqa: PTH208
+
+
+def video_signature(path: Path) -> list[int] | str:
+    """Changes whenever a video does, be it a file or a folder."""
+    if not path.is_dir():
+        return signature(path)
+    return digest([(name, signature(path / name)) for name in frame_names(path)])
+
+
+def video_fingerprint(path: Path) -> str:
+    if not path.is_dir():
+        return fingerprint(path)
+    return digest([fingerprint(path / name) for name in frame_names(path)])
+
+
+def rate_of(folder: Path, told: float | None) -> Fraction:
+    """Frames a second: as told, or as a MOT sequence's seqinfo.ini says."""
+    sequence, path = configparser.ConfigParser(), folder.parent / "seqinfo.ini"
+    try:
+        sequence.read(path, encoding="utf-8-sig")
+        rate = told or sequence.getfloat("Sequence", "frameRate", fallback=DEFAULT_RATE)
+    except (configparser.Error, ValueError):
+        rate = 0
+    if not 0.01 <= rate <= 10_000:
+        raise UserError(f"{path} gives no usable frameRate. Correct it.")
+    return Fraction(rate).limit_denominator(1001)
+
+
+def inspect_folder(folder: Path, rate: Fraction) -> VideoInfo:
+    names = frame_names(folder)
+    if not names:
+        raise UserError(f"{folder} is a folder without frames. It needs pictures such as JPEG or PNG.")
+    height, width = read_picture(folder / names[0]).shape[:2]
+    if max(width, height) > MAX_SIDE:
+        raise UserError(f"{folder / names[0]} is {width} × {height}, and the limit is {MAX_SIDE} px a side.")
+    content = video_fingerprint(folder)
+    return VideoInfo(
+        size_bytes=sum((folder / name).stat().st_size for name in names),
+        fingerprint=content,
+        content=content,
+        stream=0,
+        width=width,
+        height=height,
+        pixel_aspect=1.0,
+        margins=[0, 0, 0, 0],
+        orientation=Orientation(),
+        colours_mapped=False,
+        interlaced=False,
+        nominal_fps=str(rate),
+        time_base=str(1 / rate),
+        first_tick=0,
+        intervals=[[1, len(names) - 1]],
+        keyframes=[],
+    )
+
+
+def read_picture(path: Path, flags: int = cv2.IMREAD_COLOR) -> np.ndarray:
+    """BGR, and upright by its EXIF tag. Unlike `imread`, `imdecode` refuses a JPEG that is cut short."""
+    content = np.fromfile(path, np.uint8)
+    picture = cv2.imdecode(content, flags) if len(content) else None
+    if picture is None:
+        raise UserError(f"{path} is damaged, or is not a picture.")
+    return picture
+
+
+def read_frames(folder: Path, info: VideoInfo, wanted: Sequence[int]) -> Iterator[av.VideoFrame]:
+    names = frame_names(folder)
+    if len(names) != len(info.ticks()):
+        raise UserError(f"{folder}: has changed since it was scanned. Run the command again.")
+    for number in wanted:
+        stop_if_cancelled()
+        picture = read_picture(folder / names[number])
+        height, width = picture.shape[:2]
+        if abs(width * info.height / (height * info.width) - 1) > SHAPE_TOLERANCE:
+            raise UserError(
+                f"{folder / names[number]} is {width} × {height}, and {names[0]} is {info.width} × "
+                f"{info.height}. The frames of one video must have one shape."
+            )
+        yield av.VideoFrame.from_numpy_buffer(picture, format="bgr24")

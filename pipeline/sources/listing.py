@@ -1,0 +1,81 @@
+"""Which objects there are in which videos: those that the box files name, and those that a keyword adds."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
+
+from objectplay.core.console import say
+from objectplay.core.errors import NoVideos, UserError
+from objectplay.pipeline.settings import Inputs
+from objectplay.pipeline.sources import read_annotations
+from objectplay.pipeline.sources.annotation import Annotation
+from objectplay.pipeline.sources.consistency import contradictions
+from objectplay.pipeline.sources.layout import object_id
+from objectplay.pipeline.sources.video_folder import VideoFolder
+
+
+@dataclass
+class Listing:
+    annotations: list[Annotation]  # those without rows are of videos that no box file names
+    excluded: list[str]
+    excluded_objects: dict[str, str]  # with their classes
+    source: str
+    credit: str
+
+
+def list_objects(inputs: Inputs, videos: VideoFolder, problems: list[str]) -> Listing:
+    sources, every = read_annotations(inputs.box_files, videos, problems, apart=inputs.keyword == "auto")
+    names = {one.video for one in every}
+    if inputs.keyword and not videos.names:
+        raise NoVideos(f"{videos.root} holds no video and no folder of frames. Correct the path.")
+    unnamed = [name for name in videos.names if name not in names] if inputs.keyword else []
+    excluded = _excluded(names.union(unnamed), inputs.exclude)
+    for name in unnamed:
+        try:
+            class_name, own_name, split, motion = videos.labels(name)
+            every.append(Annotation(name, class_name, object_id(class_name, own_name), split, motion))
+        except UserError as error:
+            problems.extend([] if name in excluded else [str(error)])
+    if unnamed and all(not one.class_name for one in every if not one.rows):
+        every = _with_own_classes(every)
+    kept = [one for one in every if one.video not in excluded]
+    problems.extend(contradictions(kept))
+    splits = {one.object: one.split for one in every if one.split}
+    return Listing(
+        annotations=[one if one.split else replace(one, split=splits.get(one.object, "")) for one in kept],
+        excluded=sorted(excluded),
+        excluded_objects={one.object: one.class_name for one in every if one.video in excluded},
+        source=", ".join(filter(None, [inputs.keyword, *(source.NAME for source in sources)])),
+        credit=next((source.CREDIT for source in sources if source.CREDIT), inputs.credit),
+    )
+
+
+def _with_own_classes(annotations: list[Annotation]) -> list[Annotation]:
+    """Where only a box file gives classes, each other object is a class of its own."""
+    if not any(one.class_name for one in annotations):
+        return annotations
+    if without := [one.video for one in annotations if not one.class_name]:
+        say(f"{len(without):,} videos, such as {without[0]}, have no class. Each is named after its object.")
+    return [
+        one if one.class_name else replace(one, class_name=one.object, object=f"{one.object}_{one.object}")
+        for one in annotations
+    ]
+
+
+def _excluded(names: set[str], patterns: Sequence[str]) -> set[str]:
+    excluded: set[str] = set()
+    for pattern in dict.fromkeys(patterns):
+        matched = {name for name in names if _matches(name, pattern)}
+        if not matched:
+            say(f"exclude: {pattern} matches no video.")
+        excluded |= matched
+    return excluded
+
+
+def _matches(name: str, pattern: str) -> bool:
+    """A pattern leaves out the videos that it matches, and those in a folder that it matches."""
+    name, pattern = (unicodedata.normalize("NFC", text) for text in (name, pattern))
+    pattern = str(PurePosixPath(pattern.replace("\\", "/")))
+    return name == pattern or fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}/*")

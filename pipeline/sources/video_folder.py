@@ -1,0 +1,131 @@
+"""The video folder: which videos it holds, which one a box file means, and what their paths say."""
+
+import os
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import takewhile
+from operator import eq
+from pathlib import Path, PurePosixPath
+
+from objectplay.core.errors import UserError, suggest
+from objectplay.pipeline.media.frame_folder import is_picture
+from objectplay.pipeline.sources.layout import PICTURES_OF_A_SEQUENCE, Labels, labels_of, own_parts
+
+_SUFFIX = re.compile(
+    r"\.(mp4|m4v|mov|qt|mkv|webm|avi|3gp|3g2|mts|m2ts|ts|mpg|mpeg|vob|wmv|asf|flv|ogv|mxf|dv|y4m|h26[45]|hevc)$",
+    re.IGNORECASE,
+)
+# Not videos of objects: masks and depth, and what Synology, macOS and Windows leave in a folder.
+_SKIPPED = re.compile(
+    r"\..*|masks|.*_masks|mask_video\.mkv|depths|Annotations(_unsupervised)?|@eaDir|__MACOSX|\$RECYCLE\.BIN"
+    r"|System Volume Information|lost\+found"
+)
+MAX_CANDIDATES_LISTED = 10
+
+
+class VideoFolder:
+    """Videos are named by their paths within it. It is listed only when a name is not such a path."""
+
+    def __init__(self, root: Path, layout: str = "") -> None:
+        self.root, self.layout = root, layout
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Every video: the files with a video's suffix, and the folders of frames."""
+        found = sorted(path.relative_to(self.root).as_posix() for path in _walk(self.root, ()))
+        if found == ["."]:
+            raise UserError(
+                f"{self.root} holds frames. Give the folder above it: a folder of frames is one video."
+            )
+        return found
+
+    def labels(self, video: str) -> Labels:
+        return labels_of(stem(video), self.layout)
+
+    def is_alone(self, video: str) -> bool:
+        return self._videos_in[PurePosixPath(video).parent] == 1
+
+    @cached_property
+    def _videos_in(self) -> Counter[PurePosixPath]:
+        return Counter(PurePosixPath(video).parent for video in self.names)
+
+    def exact(self, name: str) -> str | None:
+        """The name as the disk spells it. macOS stores an accent apart from its letter; others do not."""
+        spellings = [name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD"))]
+        return next((spelling for spelling in spellings if (self.root / spelling).exists()), None)
+
+    def matches(self, name: str) -> list[str]:
+        """The videos whose paths end most like `name`, which may be a path on another machine.
+
+        A name without a video's suffix matches any, and a data set's sequence stands for its pictures.
+        """
+        parts = _comparable(name)
+        candidates = self._by_last_part.get(parts[-1] if parts else "", [])
+        shared = [sum(takewhile(bool, map(eq, parts[::-1], own[::-1]))) for _, own in candidates]
+        most = max(shared, default=0)
+        # One path must end with the whole of the other: train/a.mp4 is not test/a.mp4.
+        best = [
+            (video, own)
+            for (video, own), count in zip(candidates, shared, strict=True)
+            if count == most and (count in (len(parts), len(own)) or name.startswith("/"))
+        ]
+        whole = [video for video, own in best if len(own) == most > 1]
+        return sorted(set(whole or [video for video, _ in best]))
+
+    def find(self, where: str, *names: str) -> str:
+        """The one video that the first fitting name means, or an error that lists the candidates."""
+        for name in filter(None, names):
+            if len(found := self.matches(name)) == 1:
+                return found[0]
+            if found:
+                raise UserError(f"{where}: {ambiguous(name, found)}")
+        name = next(filter(None, names), "")
+        hint = suggest(PurePosixPath(name).name, (PurePosixPath(video).name for video in self.names))
+        raise UserError(f"{where}: {self.root} has no video named {name}. {hint}".rstrip())
+
+    @cached_property
+    def _by_last_part(self) -> dict[str, list[tuple[str, list[str]]]]:
+        index = defaultdict(list)
+        for video in self.names:
+            # Some tools put _ for a space in the names of uploaded files.
+            for alias in {video, video.replace(" ", "_"), stem(video), "/".join(own_parts(stem(video)))}:
+                parts = _comparable(alias)
+                index[parts[-1]].append((video, parts))
+        return index
+
+
+def stem(video: str) -> str:
+    return _SUFFIX.sub("", video)
+
+
+def ambiguous(name: str, videos: list[str]) -> str:
+    more = len(videos) - MAX_CANDIDATES_LISTED
+    listed = ", ".join(videos[:MAX_CANDIDATES_LISTED]) + (f" and {more:,} more" if more > 0 else "")
+    return f"{name} could be any of {listed}. Give its path within the video folder, or rename the videos."
+
+
+def _comparable(name: str) -> list[str]:
+    parts = unicodedata.normalize("NFC", name).replace("\\", "/").split("/")
+    return [part.strip() for part in parts if part not in ("", ".")]
+
+
+def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+    if (real := folder.resolve()) in above:  # a link back up
+        return
+    entries = [entry for entry in os.scandir(folder) if not _SKIPPED.fullmatch(entry.name)]
+    folders = [entry.name for entry in entries if entry.is_dir()]
+    # A link whose target is gone counts, so that it is reported.
+    videos = [folder / e.name for e in entries if _SUFFIX.search(e.name) and not e.is_dir()]
+    # Beside a sequence's pictures lie only other things that are known of it.
+    sequence = [name for name in folders if name in PICTURES_OF_A_SEQUENCE and _holds_frames(folder / name)]
+    for name in sequence or folders:
+        videos += _walk(folder / name, (*above, real))
+    # Photographs that lie among videos are not frames.
+    yield from videos or [folder] * _holds_frames(folder)
+
+
+def _holds_frames(folder: Path) -> bool:
+    return sum(map(is_picture, os.listdir(folder))) > 1  # noqa: PTH208

@@ -1,0 +1,65 @@
+"""Following one object through one video: the job that the track stage runs for each."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import pairwise
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from objectplay.pipeline.sampling import clock, geometry
+from objectplay.pipeline.track import Box
+from objectplay.pipeline.tracking.find import search
+from objectplay.pipeline.tracking.masks import box_of
+from objectplay.pipeline.tracking.pictures import pictures_of
+from objectplay.pipeline.video import VideoInfo
+
+if TYPE_CHECKING:
+    from objectplay.pipeline.tracking.model import Model
+
+RATE = 3  # frames a second; its steps include those of 1 fps
+
+
+@dataclass
+class Followed:
+    """What the model saw."""
+
+    frames: list[int]
+    boxes: list[Box | None]  # None: not seen
+    rivals: list[int]  # the searched frames in which something else looked more like the object being shown
+
+
+def frames_to_track(video: VideoInfo, given: dict[int, Box]) -> list[int]:
+    """Each step's frame, and the last one, so that other rates have a box on both sides."""
+    ticks = video.ticks()
+    return sorted(
+        {*clock.sample_by_time(ticks, Fraction(video.time_base), RATE)[1].tolist(), len(ticks) - 1, *given}
+    )
+
+
+def follow(model: "Model", path: Path, video: VideoInfo, given: dict[int, Box], scratch: Path) -> Followed:
+    """Each frame is reached from the nearest given box. Without any, the object is searched for."""
+    frames, size = frames_to_track(video, given), np.tile([video.width, video.height], 2)
+    boxes: list[np.ndarray | None] = [None] * len(frames)
+    with pictures_of(path, video, frames, scratch) as pictures:
+        places = np.searchsorted(frames, sorted(given)).tolist()
+        prompts = {p: geometry.clip(np.array([given[frames[p]]]), *size[:2])[0] / size for p in places}
+        found = [] if given else search(model, pictures, len(frames))
+        prompts |= {one.place: one.box for one in found[:1]}
+        bounds = [0, *((a + b) // 2 + 1 for a, b in pairwise(prompts)), len(frames)]
+        for (place, box), (start, end) in zip(prompts.items(), pairwise(bounds), strict=False):
+            later, earlier = range(place + 1, end), range(place - 1, start - 1, -1)
+            if later or earlier or not given:
+                masks = model.follow(pictures(place), box, map(pictures, later), map(pictures, earlier))
+                for other, mask in zip([place, *later, *earlier], masks, strict=True):
+                    boxes[other] = box_of(mask)
+    return Followed(
+        frames,
+        boxes=[None if box is None else (box * size).round(1).tolist() for box in boxes],
+        rivals=[
+            frames[one.place]
+            for one in found[1:]
+            if (box := boxes[one.place]) is None or geometry.overlap(box, one.box) < 0.5
+        ],
+    )
