@@ -20,6 +20,7 @@ FRAMES, FRAMES_IF_NONE = 5, 16  # the most that are searched
 CENTRE_SPREAD = 0.3  # of the frame's side
 EDGE_PIXELS = 3  # of a mask; the model's often stop this far short of the frame's edge
 LEAST_SCORE = 0.5  # a bare wall has about 0.02, and a small toy in a hand 2
+LEAST_STABILITY = 0.25  # of a mask at the edge, for it to count against others
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
@@ -83,7 +84,9 @@ def _scores(picture: np.ndarray, logits: np.ndarray, masks: np.ndarray, quality:
     steps = np.linalg.norm(cv2.morphologyEx(small, cv2.MORPH_GRADIENT, _NEIGHBOURS), axis=2)
     outlines = np.array([_outline(mask, steps) for mask in masks])
     size_and_shape = np.sqrt(boxes[:, 2] * boxes[:, 3] * stability * outlines)
-    return size_and_shape * _near_centre(boxes[:, :2] + boxes[:, 2:] / 2) * _detached(masks, quality)
+    return (
+        size_and_shape * _near_centre(boxes[:, :2] + boxes[:, 2:] / 2) * _detached(masks, quality, stability)
+    )
 
 
 def _outline(mask: np.ndarray, steps: np.ndarray) -> float:
@@ -92,13 +95,20 @@ def _outline(mask: np.ndarray, steps: np.ndarray) -> float:
     return float(along.mean() * np.quantile(along, 0.15)) if len(along) else 0
 
 
-def _detached(masks: np.ndarray, quality: np.ndarray) -> np.ndarray:
+def _detached(masks: np.ndarray, quality: np.ndarray, stability: np.ndarray) -> np.ndarray:
     """Near 0 for a mask that resembles one at the frame's edge, or lies within a confident one: an arm."""
+    at_edge = np.array([_reaches_edge(mask) for mask in masks]) & (stability > LEAST_STABILITY)
     rows = masks.reshape(len(masks), -1).astype(np.float32)
     areas = rows.sum(axis=1).clip(min=1)
-    sides = (masks, masks[:, ::-1], masks.swapaxes(1, 2), masks.swapaxes(1, 2)[:, ::-1])
-    at_edge = sum(side[:, :EDGE_PIXELS].any(axis=1).sum(axis=1) for side in sides) > 0.1 * np.sqrt(areas)
     shared = rows @ rows[at_edge].T
     resemblance = (shared / (areas[:, None] + areas[at_edge] - shared)).max(axis=1, initial=0)
-    within = rows @ (rows[at_edge] * quality[at_edge, None] ** 4).max(axis=0, initial=0) / areas
-    return (1.05 - resemblance) * np.sqrt((1 - within).clip(min=1e-3))
+    arms = at_edge & (areas < rows.shape[1] / 2)  # a larger one is the scene, with the object in it
+    within = rows @ (rows[arms] * quality[arms, None] ** 4).max(axis=0, initial=0) / areas
+    return (1.05 - resemblance) * np.sqrt((1 - within).clip(min=0.1))
+
+
+def _reaches_edge(mask: np.ndarray) -> bool:
+    """Its main part, as a stray patch at the edge says nothing of the rest."""
+    main = without_specks(mask, below=0.99)
+    sides = (main, main[::-1], main.T, main.T[::-1])
+    return sum(side[:EDGE_PIXELS].any(axis=0).sum() for side in sides) > 0.1 * np.sqrt(main.sum())

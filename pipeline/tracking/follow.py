@@ -27,7 +27,7 @@ class Followed:
 
     frames: list[int]
     boxes: list[Box | None]  # None: not seen
-    rivals: list[int]  # the searched frames in which something else looked more like the object being shown
+    rivals: list[int]  # the searched frames in which another thing looked like the object being shown
 
 
 def frames_to_track(video: VideoInfo, given: dict[int, Box]) -> list[int]:
@@ -53,13 +53,14 @@ def follow(model: "Model", path: Path, video: VideoInfo, given: dict[int, Box], 
             if later or earlier or not given:
                 masks = model.follow(pictures(place), box, map(pictures, later), map(pictures, earlier))
                 for other, mask in zip([place, *later, *earlier], masks, strict=True):
-                    boxes[other] = box_of(mask)
+                    boxes[other] = None if mask is None else box_of(mask)
     return Followed(
         frames,
         boxes=[None if box is None else (box * size).round(1).tolist() for box in boxes],
         rivals=[
             frames[one.place]
             for one in found[1:]
-            if (box := boxes[one.place]) is None or geometry.overlap(box, one.box) < 0.5
+            if one.score > found[0].score / 3
+            and ((box := boxes[one.place]) is None or geometry.overlap(box, one.box) < 0.5)
         ],
     )

@@ -6,11 +6,11 @@ import numpy as np
 SPECK_BELOW = 0.05  # of the largest part's area
 
 
-def without_specks(logits: np.ndarray) -> np.ndarray:
+def without_specks(logits: np.ndarray, below: float = SPECK_BELOW) -> np.ndarray:
     """The mask's pixels. A hand may cut an object in two, so every part of some size stays."""
     _, parts, statistics, _ = cv2.connectedComponentsWithStats((logits > 0).view(np.uint8))
     areas = statistics[:, cv2.CC_STAT_AREA] * (np.arange(len(statistics)) > 0)
-    return (areas > SPECK_BELOW * areas.max())[parts]
+    return (areas > below * areas.max())[parts]
 
 
 def box_of(logits: np.ndarray) -> np.ndarray | None:

@@ -11,6 +11,7 @@ from transformers.utils import logging
 
 from objectplay.core.errors import UserError
 from objectplay.pipeline.tracking.pictures import SIDE
+from objectplay.pipeline.tracking.presence import Appearance
 
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of the model's own preprocessor
 FOREGROUND, BOX_CORNERS = 1, (2, 3)  # its labels for the points of a prompt
@@ -71,10 +72,10 @@ class Model:
 
     def follow(
         self, picture: np.ndarray, box: np.ndarray, *directions: Iterable[np.ndarray]
-    ) -> Iterator[np.ndarray]:
+    ) -> Iterator[np.ndarray | None]:
         """The mask in the picture that has the box, which is in 0-1 units, and then in each other picture.
 
-        Each direction leads away from that picture. Where the object is not seen, the mask is empty.
+        Each direction leads away from that picture. Where the object is not seen, there is None.
         """
         session = Sam2VideoInferenceSession(
             inference_device=self.device,
@@ -87,21 +88,27 @@ class Model:
         prompt = {"point_coords": corners[None, None], "point_labels": torch.tensor([[BOX_CORNERS]])}
         session.add_point_inputs(place, 0, prompt)
         session.obj_with_new_inputs = [0]
-        yield self._step(session, 0, picture)
+        appearance = Appearance()
+
+        def step(number: int, picture: np.ndarray) -> np.ndarray | None:
+            session.processed_frames = None
+            session.cache.clear_all()
+            session.frames_tracked_per_obj[place].clear()
+            output = self._sam(session, frame_idx=number, frame=self._input(picture))
+            mask = output.pred_masks[0, 0].float().cpu().numpy()
+            return mask if appearance.accepts(picture, mask, output.object_score_logits.item()) else None
+
+        yield step(0, picture)
         memory = session.output_dict_per_obj[place]["non_cond_frame_outputs"]
         for pictures in directions:
             memory.clear()
-            for distance, other in enumerate(pictures, start=1):
-                yield self._step(session, distance, other)
+            number = 1
+            for other in pictures:
+                yield (mask := step(number, other))
+                # A frame without the object is overwritten, so the model remembers the last ones with it.
+                number += mask is not None
                 # The session would keep every frame, though the model looks back only so far.
-                memory.pop(distance - self._sam.config.max_object_pointers_in_encoder, None)
-                session.frames_tracked_per_obj[place].clear()
-
-    def _step(self, session: Sam2VideoInferenceSession, number: int, picture: np.ndarray) -> np.ndarray:
-        session.processed_frames = None
-        session.cache.clear_all()
-        output = self._sam(session, frame_idx=number, frame=self._input(picture))
-        return output.pred_masks[0, 0].float().cpu().numpy()
+                memory.pop(number - self._sam.config.max_object_pointers_in_encoder, None)
 
 
 def _load(name: str, **options: Any) -> Any:
