@@ -16,6 +16,8 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OBJECTPLAY_CACHE", str(tmp_path / ".user-cache"))
+    monkeypatch.setitem(ENVIRONMENT, "OBJECTPLAY_CACHE", str(tmp_path / ".user-cache"))
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -64,6 +66,17 @@ def own_source(source, tmp_path):
     shutil.copytree(source / "videos", tmp_path / "videos")
     shutil.copy(source / "boxes.csv", tmp_path)
     return tmp_path
+
+
+@pytest.fixture
+def model(monkeypatch):
+    """A stand-in for the tracker, which counts the frames that it is shown."""
+    from tests.scenes import ColourModel, find_red
+
+    stand_in = ColourModel()
+    monkeypatch.setattr("objectplay.jobs.track.open_model", lambda name: stand_in)
+    monkeypatch.setattr("objectplay.pipeline.tracking.follow.search", find_red)
+    return stand_in
 
 
 @pytest.fixture

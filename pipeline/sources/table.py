@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from objectplay.core.errors import UserError
 from objectplay.core.files import as_typed
 from objectplay.pipeline.sources.annotation import Annotation, Row
-from objectplay.pipeline.sources.csv_file import BadRow, BoxFile
+from objectplay.pipeline.sources.csv_file import BOX_COLUMNS, BadRow, BoxFile
 from objectplay.pipeline.sources.layout import Labels, object_id
 from objectplay.pipeline.sources.video_folder import VideoFolder, ambiguous
 from objectplay.pipeline.track import BOX_SOURCES, Box
@@ -58,9 +58,7 @@ def read(paths: Sequence[Path], videos: VideoFolder, problems: list[str]) -> lis
             when = [name for name in ("frame", "time") if name in file.columns]
             if len(when) != 1:
                 raise UserError(f"{file.where}: needs a frame column or a time column, and not both.")
-            # A class without objects is more likely a misnamed column than a wish for the paths' objects.
-            present = {*file.columns, *(["object"] if "class" in file.columns else [])}
-            columns = [name for name in (*LABELS, "box_source") if name in present]
+            columns = _label_columns(file)
             file.read([*when, "video", *columns], partial(take, file, columns), problems)
         except UserError as error:
             problems.append(str(error))
@@ -72,6 +70,15 @@ def read(paths: Sequence[Path], videos: VideoFolder, problems: list[str]) -> lis
         if bool(one.split) != bool(found[0].split)
     )
     return found
+
+
+def _label_columns(file: BoxFile) -> list[str]:
+    """Paths stand in for missing columns, unless one seems to be there under another name."""
+    present, optional = set(file.columns), (*LABELS, "box_source")
+    unknown = present - {"", "video", "frame", "time", *BOX_COLUMNS, *optional}
+    if "class" in present or ("object" in present and unknown):
+        present |= {"class", "object"}
+    return [name for name in optional if name in present]
 
 
 def _labelled(videos: VideoFolder, cell: str, cells: dict[str, str]) -> Annotation:

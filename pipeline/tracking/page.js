@@ -10,28 +10,46 @@ const same = (a, b) => JSON.stringify(a ?? "model") === JSON.stringify(b ?? "mod
 let matching = tracks;
 let first = 0;
 let selection = null; // {track, from, to}, as places in its strip
-let unstored = false;
+let storageOpen = false;
 
 // Edits
 
-function loadEdits(track) {
+function storedEdits(track) {
   try {
-    track.edits = JSON.parse(localStorage.getItem(`objectplay:${track.id}`)) ?? {};
+    return JSON.parse(localStorage.getItem(`objectplay:${track.id}`)) ?? {};
   } catch {
-    track.edits ??= {};
+    return {};
   }
 }
 
 function storeEdits(track) {
   // Once a saved edit has come back with the page, it is an edit no longer.
   for (const frame in track.edits) if (same(track.edits[frame], track.marks[frame])) delete track.edits[frame];
+  if (!storageOpen) return;
   try {
     if (isEdited(track)) localStorage.setItem(`objectplay:${track.id}`, JSON.stringify(track.edits));
     else localStorage.removeItem(`objectplay:${track.id}`);
   } catch {
-    unstored ||= isEdited(track);
-    $("#warning").hidden = !unstored;
+    $("#warning").hidden = false;
   }
+}
+
+// The tab's history outlasts a reload, whatever becomes of the storage.
+function remember() {
+  const edits = Object.fromEntries(tracks.filter(isEdited).map((track) => [track.id, track.edits]));
+  history.replaceState({ first, edits }, "");
+}
+
+function openStorage() {
+  storageOpen = true;
+  for (const track of tracks) {
+    track.edits = { ...storedEdits(track), ...track.edits };
+    if (!isEdited(track)) continue;
+    storeEdits(track);
+    refresh(track);
+  }
+  remember();
+  $("#save").disabled = false;
 }
 
 const isEdited = (track) => Object.keys(track.edits).length > 0;
@@ -43,6 +61,7 @@ function mark(track, frames, value) {
   for (const frame of frames) track.edits[frame] = value;
   storeEdits(track);
   refresh(track);
+  remember();
 }
 
 function selectedFrames({ track, from, to }) {
@@ -218,14 +237,14 @@ function showPage(start) {
 
 function turn(pages) {
   showPage(first + pages * PAGE_LENGTH);
-  history.replaceState(first, ""); // so that a reload stays here
+  remember();
   scrollTo(0, 0);
 }
 
 tracks.forEach((track, place) => {
   track.place = place;
-  loadEdits(track);
-  if (isEdited(track)) storeEdits(track);
+  track.edits = history.state?.edits[track.id] ?? {};
+  storeEdits(track);
 });
 $("#save").onclick = save;
 $("#previous").onclick = () => turn(-1);
@@ -245,9 +264,11 @@ addEventListener("keydown", (event) => {
 // The same page may be open in another tab.
 addEventListener("storage", ({ key }) => {
   for (const track of tracks.filter(({ id }) => key === `objectplay:${id}`)) {
-    loadEdits(track);
+    track.edits = storedEdits(track);
     refresh(track);
+    remember();
   }
 });
-addEventListener("beforeunload", (event) => unstored && event.preventDefault());
-showPage(history.state ?? 0);
+// Chromium now and then loses a local file's storage if a script touches it while the page loads.
+addEventListener("load", () => setTimeout(openStorage, 200));
+showPage(history.state?.first ?? 0);

@@ -23,6 +23,8 @@ from objectplay.pipeline.stages.boxes import boxes
 from objectplay.pipeline.stages.extract import extract
 from objectplay.pipeline.stages.scan import scan
 from objectplay.pipeline.stages.shard import shard
+from objectplay.pipeline.stages.track import follow_all
+from objectplay.pipeline.tracking.completion import complete
 from objectplay.stages import STAGES
 from objectplay.training.backbones.start import open_start
 from objectplay.training.data.shards import Shards
@@ -32,6 +34,7 @@ from objectplay.training.evaluation.settings import Evaluate, Transfer
 from objectplay.training.evaluation.transfer import transfer
 from objectplay.training.settings import Pretraining
 from tests.clips import make_clip
+from tests.scenes import ColourModel, red_box, write_scene
 from tests.support import small, write_boxes
 
 RECORD = Path(__file__).with_suffix(".json")
@@ -67,12 +70,15 @@ def of_the_pipeline(folder):
     )
     crops = [cv2.imdecode(jpeg, cv2.IMREAD_COLOR) for jpeg in jpegs]
 
+    tracked = _tracked(folder)
+
     tables.save(table, samples, note)  # and crops that do not depend on a JPEG library
     write_crops(folder, bytes(range(256)), range(len(samples)), [100] * len(samples), 32)
     shard(table, folder, folder / "shards", [3])
     packed = folder / "shards/3fps"
     return {
         "scan": _digest(scanned),
+        "track": _digest([vars(one) for one in tracked]),
         "boxes": _digest([samples.to_pylist(), note, read_json(folder / "counts.json")]),
         "extract": np.stack(crops[:8])[:, 1::3, 1::3].tobytes().hex(),
         "shard": _digest(
@@ -83,6 +89,18 @@ def of_the_pipeline(folder):
             ]
         ),
     }
+
+
+def _tracked(folder):
+    """With a stand-in for the model, whose arithmetic differs between processors."""
+    write_scene(folder / "scene/toy/1.mp4", hidden=range(20, 26))
+    given = write_boxes(folder / "given.csv", [("toy/1.mp4", "toy", 1, 31, *red_box(31))])
+    (folder / "scanned").mkdir()
+    manifest = scan(
+        Inputs(folder / "scene", [Path("auto"), given], [], ""), cache=folder / "scanned", workers=1
+    )
+    (followed,) = follow_all(folder / "scene", manifest, ColourModel, cache=folder / "scanned", workers=1)
+    return [complete(manifest.tracks[0], followed)]
 
 
 def of_training(folder):

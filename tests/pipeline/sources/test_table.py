@@ -29,6 +29,7 @@ SAVED = {
     "spaces and quotes": CLEAN.replace(",", " , ").replace("blue ", '"blue"'),
     "appended to itself": CLEAN + CLEAN,
     "paths": CLEAN.replace("a.mp4", "./a.mp4").replace("b.mp4", ".\\b.mp4"),
+    "source and motion left empty": "\n".join([LINES[0] + ",motion,box_source", *LINES[1:]]),
     "floats for frames": CLEAN.replace(",60,", ",60.0,"),
     "time": CLEAN.replace("frame", "time").replace("blue,60", "blue,2.01").replace("red,30", "red,0.99"),
 }
@@ -66,7 +67,7 @@ def test_same_shards_as_the_clean_file(build_text, how):
         ("a.mp4,mug,blue,5,0.1,0.2,0.3,0.4,train", "0-1 units"),
         ("a.mp4,mug,blue,5,10,,30,40,train", "partly empty"),
         ("a.mp4,mug,blue,60,41,20,30,40,train", "another box in .*row 3"),
-        ("a.mp4,mug,green,5,10,20,30,40,train", "one class, object and split"),
+        ("a.mp4,mug,blue,5,10,20,30,40,test", "has split 'test' here and 'train'"),
         ("c.mp4,mug,blue,5,10,20,30,40,test", "mug_blue is test here but train"),
         ("c.mp4,Mug,green,5,10,20,30,40,test", "is spelt mug"),
         ("c.mp4,mug,green,5,10,20,30,40,", "all rows or none"),

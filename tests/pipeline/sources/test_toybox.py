@@ -86,9 +86,8 @@ def sample(stand_ins, tmp_path, monkeypatch):
     monkeypatch.setattr(scan, "inspect_video", lambda path: replace(inspected, content=str(path)))
 
     def sample(files, exclude=()):
-        scan.scan(Inputs(folder, files, list(exclude), ""), tmp_path / "manifest", cache=tmp_path, workers=1)
         boxes(
-            tmp_path / "manifest",
+            scan.scan(Inputs(folder, files, list(exclude), ""), cache=tmp_path, workers=1),
             [1, 3],
             Split(test_fraction=0.5, seed=0),
             tmp_path / "table",
