@@ -81,6 +81,7 @@ stages:
       - profile
       - profiles.${profile}.image_size
       - profiles.${profile}.epochs
+      - subset
       - pairs
       - model
       - train
@@ -92,6 +93,7 @@ stages:
       - runs/pretrain/history.csv
       - runs/pretrain/pairs.png
       - runs/pretrain/run.json
+      - runs/pretrain/dvclive
 
   evaluate:
     desc: Score the frozen encoder on unseen objects, by linear probe and kNN.
@@ -114,9 +116,26 @@ stages:
       - results/objects.csv
       - results/similarity.csv
       - results/confusion.png
+      - results/neighbours.png
     metrics:
       - results/metrics.json:
           cache: false
+
+  report:
+    desc: Draw the run's curves and accuracies, as a page and as figures and tables for a paper.
+    cmd: objectplay stage report
+    deps:
+      - runs/pretrain/run.json
+      - runs/pretrain/history.csv
+      - results/provenance.json
+      - results/metrics.json
+      - results/objects.csv
+      - results/similarity.csv
+      - results/neighbours.png
+      - stamps/report
+    outs:
+      - results/report.html
+      - results/report
 
   transfer:
     foreach: ${transfer.datasets}
@@ -148,5 +167,8 @@ plots:
       x: epoch
       y:
         runs/pretrain/history.csv: loss
+  - runs/pretrain/dvclive/plots/metrics:
+      x: step
+      x_label: epoch
   - runs/pretrain/pairs.png
   - results/confusion.png

@@ -6,7 +6,7 @@ profiles:
   demo:
     # The video folder. data/demo is rendered when it is first needed.
     videos: data/demo
-    # The box files.
+    # The box files. For videos without any: auto, which tracks each object, or whole.
     boxes:
       - data/demo/boxes.csv
     # Videos to leave out, as glob patterns on their path within the video folder.
@@ -48,6 +48,16 @@ split:
   test_fraction: 0.1
   # Picks the test objects.
   seed: 0
+
+# Train on part of the training objects. It needs no new shards, and the test objects stay as they are.
+subset:
+  # all, or a number. With one seed, a smaller subset lies within a larger one.
+  objects_per_class: all
+  videos_per_object: all
+  # all, or a list such as [rxplus, rxminus].
+  motions: all
+  # Picks the objects and videos: a number, or train for train.seed.
+  seed: train
 
 pairs:
   # The positive is the same frame (self), or another frame of the same

@@ -21,8 +21,9 @@ from objectplay.training.data.images import shard_reader
 from objectplay.training.data.index import rate_folders
 from objectplay.training.data.shards import Samples, Shards
 from objectplay.training.evaluation.encoder import Encoder
-from objectplay.training.evaluation.evaluate import COPIES, PROBE_C, evaluate, labelled_subsets
+from objectplay.training.evaluation.evaluate import evaluate
 from objectplay.training.evaluation.probes import fit_linear_probe
+from objectplay.training.evaluation.scores import COPIES, PROBE_C, labelled_subsets
 from objectplay.training.evaluation.settings import Evaluate
 from objectplay.training.run_record import RunRecord
 from objectplay.training.settings import Augment

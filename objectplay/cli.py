@@ -144,11 +144,32 @@ def pretrain(shards: ShardsFolder, out: Out, overrides: Overrides = None) -> Non
 
 
 @app.command()
-def evaluate(shards: ShardsFolder, run: Run, out: Out, overrides: Overrides = None) -> None:
-    """Score an encoder on the test objects: linear probe and kNN."""
+def evaluate(
+    shards: ShardsFolder,
+    run: Run,
+    out: Out,
+    report: Annotated[bool, Option(help="The page, figures and tables.")] = True,
+    overrides: Overrides = None,
+) -> None:
+    """Score an encoder on the test objects, and write its report."""
     from objectplay.jobs import train
 
     train.evaluate(_params(overrides), shards, run, out)
+    if report:
+        train.report(run, out)
+
+
+@app.command()
+def embed(
+    source: Annotated[Path, Argument(metavar="SHARDS_OR_FOLDER", help="Shards, or a folder of images.")],
+    run: Run,
+    out: Annotated[Path, Option(metavar="FILE", help="The Parquet file to write.")],
+    overrides: Overrides = None,
+) -> None:
+    """Write each image's features, as evaluate uses them."""
+    from objectplay.jobs import train
+
+    train.embed(_params(overrides), source, run, out)
 
 
 @app.command()

@@ -14,7 +14,7 @@ from objectplay.core.settings import ANY_CASE, ONE_OR_MANY, Name, Settings, pars
 from objectplay.pipeline.settings import KEYWORDS, TRACKER, Crops, Inputs, Layout, Split
 from objectplay.training.evaluation.settings import Evaluate, Transfer
 from objectplay.training.recipes import RecipeName, recipe_values
-from objectplay.training.settings import Augment, Epochs, ImageSize, Model, Pairs, Pretraining, Train
+from objectplay.training.settings import Augment, Epochs, ImageSize, Model, Pairs, Pretraining, Subset, Train
 
 FILE = Path("params.yaml")
 TEMPLATE = Path(__file__).parent / "workspace/template"
@@ -55,6 +55,7 @@ class Params(Settings):
     profiles: dict[Name, Profile]
     crops: Crops
     split: Split
+    subset: Subset
     pairs: Pairs
     model: Model
     train: Train
@@ -84,9 +85,11 @@ class Params(Settings):
         return self.model_copy(update={"profiles": {self.profile: self.data.model_copy(update=values)}})
 
     def canonical(self) -> Self:
-        """With `pairs` and `train` in the one spelling that all settings that train alike share."""
+        """With `subset`, `pairs` and `train` in the one spelling that all settings that train alike share."""
         settings = self.pretraining.canonical()
-        return self.model_copy(update={"pairs": settings.pairs, "train": settings.train})
+        return self.model_copy(
+            update={"pairs": settings.pairs, "train": settings.train, "subset": settings.subset}
+        )
 
     @property
     def datasets(self) -> dict[str, Path]:
@@ -106,6 +109,7 @@ class Params(Settings):
             train=self.train,
             augment=self.augment,
             model=self.model,
+            subset=self.subset,
             validate=self.validation,
         )
 

@@ -16,11 +16,12 @@ PIPELINE, LOCK, STAMPS = Path("dvc.yaml"), Path("dvc.lock"), Path("stamps")
 BUILD, SHARDS, DIGESTS = Path("data/build"), Path("data/shards"), Path("data/digests")
 COUNTS, RUN, RESULTS = Path("data/counts.json"), Path("runs/pretrain"), Path("results")
 MANIFEST, BOXES = BUILD / "manifest.json", BUILD / "boxes.parquet"
+LIVE, REPORT = RUN / "dvclive", RESULTS / "report"
 TRACKS, PAGE = BUILD / "tracks.json", BUILD / "boxes.html"
 CROPS, CROPS_TABLE = BUILD / "crops", BUILD / "crops.parquet"
 IMAGE_SIZE, EPOCHS = "profiles.${profile}.image_size", "profiles.${profile}.epochs"
 # Besides the profile's keys, these are in stamps/profile. In a command, their absence would stop DVC itself.
-STAMPED = ("profile", "model", "augment")
+STAMPED = ("profile", "model", "augment", "subset")
 
 
 class Out(NamedTuple):
@@ -62,7 +63,8 @@ class Stage:
 
     @property
     def file_names(self) -> list[str]:
-        return [out.path.name for out in self.writes]
+        """What its job writes, with or without DVC."""
+        return [out.path.name for out in self.writes if out.path.suffix]
 
     def keys(self, params: Params, dataset: str = "") -> list[str]:
         """All the keys that DVC compares."""
@@ -129,10 +131,13 @@ _TABLE = (
         code=("training.engine.pretrain", "training.methods"),
         revision=1,
         reads=(DIGESTS / "${pairs.fps}", STAMPS / "profile"),
-        watches=("profile", IMAGE_SIZE, EPOCHS, "pairs", "model", "train", "augment", "validate"),
-        writes=tuple(
-            Out(RUN / name)
-            for name in ("encoder.pt", "head.safetensors", "history.csv", "pairs.png", "run.json")
+        watches=("profile", IMAGE_SIZE, EPOCHS, "subset", "pairs", "model", "train", "augment", "validate"),
+        writes=(
+            *(
+                Out(RUN / name)
+                for name in ("encoder.pt", "head.safetensors", "history.csv", "pairs.png", "run.json")
+            ),
+            Out(LIVE),
         ),
         needs_videos=False,
     ),
@@ -140,7 +145,7 @@ _TABLE = (
         name="evaluate",
         description="Score the frozen encoder on unseen objects, by linear probe and kNN.",
         code=("training.evaluation.evaluate",),
-        revision=2,
+        revision=3,
         reads=(SHARDS, RUN / "encoder.pt", RUN / "head.safetensors", RUN / "run.json"),
         watches=("evaluate", "validate"),
         # The whole profile, as DVC cannot watch a key that may be left out, such as its recipe.
@@ -151,8 +156,30 @@ _TABLE = (
             Out(RESULTS / "objects.csv"),
             Out(RESULTS / "similarity.csv"),
             Out(RESULTS / "confusion.png"),
+            Out(RESULTS / "neighbours.png"),
             Out(RESULTS / "metrics.json", in_git=True, metric=True),
         ),
+        needs_videos=False,
+    ),
+    Stage(
+        name="report",
+        description="Draw the run's curves and accuracies, as a page and as figures and tables for a paper.",
+        code=("report",),
+        revision=1,
+        reads=(
+            *(RUN / name for name in ("run.json", "history.csv")),
+            *(
+                RESULTS / name
+                for name in (
+                    "provenance.json",
+                    "metrics.json",
+                    "objects.csv",
+                    "similarity.csv",
+                    "neighbours.png",
+                )
+            ),
+        ),
+        writes=(Out(RESULTS / "report.html"), Out(REPORT)),
         needs_videos=False,
     ),
     Stage(

@@ -72,6 +72,8 @@ def trainer_on(shards, *changes, hardware=None, ranks=None):
 
 def cli(*arguments, S=()):
     """A command in this process, with small settings. A user's mistake raises UserError."""
+    if arguments[0] == "evaluate" and "--report" not in arguments:  # which takes longer than the rest
+        arguments += ("--no-report",)
     app([*map(str, arguments), *overrides(*S)], standalone_mode=False)
 
 

@@ -12,6 +12,8 @@ from tests.support import overrides, read_json, shell
 
 def make_workspace(source, folder):
     shell("objectplay", "init", folder, *overrides())
+    pipeline = folder / "dvc.yaml"  # the report takes seconds, so only its own test has that stage
+    pipeline.write_text(re.sub(r"(?s)  report:\n.*?\n\n", "", pipeline.read_text()))
     shutil.copytree(source / "videos", folder / "videos")
     shutil.copy(source / "boxes.csv", folder)
     with (folder / ".gitignore").open("a") as file:

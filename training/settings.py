@@ -17,12 +17,13 @@ class MethodEntry(NamedTuple):
 
     class_name: str  # in the module of the method's name, in methods/
     supervised: bool = False  # it learns from class labels and one view of each image, not from pairs
+    own_keys: tuple[str, ...] = ()  # of `train`, which no other method reads
 
 
 METHODS = {
-    "simclr": MethodEntry("SimCLR"),
-    "byol": MethodEntry("BYOL"),
-    "vicreg": MethodEntry("VICReg"),
+    "simclr": MethodEntry("SimCLR", own_keys=("temperature", "false_negatives")),
+    "byol": MethodEntry("BYOL", own_keys=("target_momentum",)),
+    "vicreg": MethodEntry("VICReg", own_keys=("invariance", "variance", "covariance")),
     "supervised": MethodEntry("Supervised", supervised=True),
 }
 RESNET18 = "resnet18"  # torchvision's; every other backbone is timm's
@@ -145,6 +146,36 @@ class Model(Settings):
         return word if word in ("none", "pretrained") else given
 
 
+class Subset(Settings):
+    objects_per_class: int | Literal["all"] = "all"
+    videos_per_object: int | Literal["all"] = "all"
+    motions: Literal["all"] | tuple[str, ...] = "all"
+    seed: Annotated[Literal["train"] | Seed, ANY_CASE] = "train"
+
+    @field_validator("objects_per_class", "videos_per_object", mode="plain")
+    @classmethod
+    def _a_count_or_all(cls, given: Any) -> Any:
+        if (word := str(given).strip().lower().removesuffix(".0")) == "all":
+            return word
+        if not (word.isdecimal() and int(word)):
+            raise ValueError(f"must be a whole number from 1, or all; not {given!r}.")
+        return int(word)
+
+    @field_validator("motions", mode="plain")
+    @classmethod
+    def _names_or_all(cls, given: Any) -> Any:
+        names = sorted(
+            {str(name).strip() for name in (given if isinstance(given, list | tuple) else [given])}
+        )
+        if not (given and all(names)):
+            raise ValueError("must be all, or a list of motions.")
+        return "all" if [name.lower() for name in names] == ["all"] else tuple(names)
+
+    def canonical(self) -> "Subset":
+        is_drawn = (self.objects_per_class, self.videos_per_object) != ("all", "all")
+        return self if is_drawn else Subset(motions=self.motions)
+
+
 class Pretraining(Settings):
     """All that decides what an encoder learns from given shards."""
 
@@ -154,6 +185,7 @@ class Pretraining(Settings):
     train: Train
     augment: Augment = Augment()
     model: Model = Model()
+    subset: Subset = Subset()
     validation: bool = Field(alias="validate")
 
     def canonical(self) -> "Pretraining":
@@ -163,4 +195,4 @@ class Pretraining(Settings):
             pairs = Pairs(positive="self", fps=pairs.fps, gap="any", mode="range")
         if pairs.positive == "self":
             train = train.model_copy(update={"false_negatives": "keep"})
-        return self.model_copy(update={"pairs": pairs, "train": train})
+        return self.model_copy(update={"pairs": pairs, "train": train, "subset": self.subset.canonical()})

@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from objectplay import revisions
-from objectplay.core.errors import out_of_memory
+from objectplay.core.console import say
+from objectplay.core.errors import UserError, out_of_memory
+from objectplay.core.files import atomic
 from objectplay.jobs import launch
 from objectplay.params import Params
-from objectplay.stages import STAGES
+from objectplay.stages import REPORT, STAGES
 from objectplay.workspace import first_release
 from objectplay.workspace.outputs import lock_output
 
@@ -27,7 +29,13 @@ def open_start(params: Params) -> "Start":
 
 
 @out_of_memory("Lower train.batch_size, or the profile's image_size.")
-def pretrain(params: Params, shards: Path, out: Path, check: Check = lambda: None) -> None:
+def pretrain(
+    params: Params,
+    shards: Path,
+    out: Path,
+    check: Check = lambda: None,
+    on_history: Callable[[Path], None] = lambda path: None,
+) -> None:
     launch.need_training_extra()
     settings, version = params.pretraining, revisions.version("pretrain")
     if "TORCHELASTIC_RUN_ID" in os.environ:
@@ -49,22 +57,47 @@ def pretrain(params: Params, shards: Path, out: Path, check: Check = lambda: Non
         cache = output.cache("checkpoint", version)
         # A finished run keeps its own history until the new one replaces all of it.
         live = (cache if (out / "run.json").exists() else out) / "history.csv"
-        pretrain(opened, start, settings, output.staging, cache=cache, live_history=live)
+        pretrain(
+            opened, start, settings, output.staging, cache=cache, live_history=live, on_history=on_history
+        )
         check()
         output.publish()
         output.clear_cache("checkpoint")
 
 
 @out_of_memory("Lower evaluate.label_fraction, or free the device of other work.")
-def evaluate(params: Params, shards: Path, run: Path, out: Path, check: Check = lambda: None) -> None:
+def evaluate(
+    params: Params, shards: Path, run: Path, out: Path, check: Check = lambda: None, cache: Path | None = None
+) -> None:
     launch.need_training_extra()
     from objectplay.training.evaluation.evaluate import evaluate
 
     with lock_output(out) as output:
         output.reserve(STAGES["evaluate"].file_names)
-        evaluate(shards, run, params.evaluate, output.staging, validate=params.validation)
+        evaluate(shards, run, params.evaluate, output.staging, validate=params.validation, cache=cache)
         check()
         output.publish()
+
+
+def report(run: Path, results: Path, check: Check = lambda: None) -> None:
+    from objectplay.report.single import report_run
+
+    with lock_output(results) as output:
+        report_run(run, results, output.staging, REPORT.name)
+        check()
+        output.publish(output.report_files(REPORT.name))
+
+
+@out_of_memory("Free the device of other work.")
+def embed(params: Params, source: Path, run: Path, out: Path) -> None:
+    launch.need_training_extra()
+    from objectplay.training.evaluation.embed import embed, is_embedding
+
+    if out.exists() and not (out.is_file() and is_embedding(out)):
+        raise UserError(f"{out} is in the way: `embed` did not write it. Give --out another file's name.")
+    with atomic(out) as partial:
+        embed(source, run, partial, fps=params.pairs.fps)
+    say(f"Wrote {out}")
 
 
 @out_of_memory("Free the device of other work, or list a smaller data set in transfer.datasets.")

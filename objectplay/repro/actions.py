@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from objectplay import revisions
 from objectplay.core.console import say
 from objectplay.core.errors import NoVideos, UserError
 from objectplay.core.parallel import cores
@@ -11,7 +12,8 @@ from objectplay.jobs import build, train
 from objectplay.params import Params
 from objectplay.repro import finished_runs, preflight, provenance, stamps
 from objectplay.repro.cache_links import link_to_cache
-from objectplay.stages import BOXES, BUILD, COUNTS, CROPS, CROPS_TABLE, LOCK, MANIFEST, SHARDS
+from objectplay.repro.live import LiveCurves
+from objectplay.stages import BOXES, BUILD, COUNTS, CROPS, CROPS_TABLE, LIVE, LOCK, MANIFEST, SHARDS
 from objectplay.training.run_record import weights_digest
 from objectplay.workspace.outputs import Output, lock_output
 from objectplay.workspace.ownership import is_ours
@@ -102,26 +104,34 @@ def shard(call: Call) -> None:
 
 def pretrain(call: Call) -> None:
     provenance.refuse_other_shards(call.params, call.params.pairs.fps)
+    curves = LiveCurves(call.run / LIVE.name)
     if "RANK" not in os.environ:
         with lock_output(call.run) as output:
             start = weights_digest(call.params.weights_folder)
             if finished_runs.restore(output, call.params.pretraining, start, SHARDS):
                 say("These settings have been trained on these shards before. Using that run.")
+                curves.end(output.staging / "history.csv")
                 call.check()
                 output.publish()
                 return
 
     def check_and_keep() -> None:
+        curves.end(Output(call.run).staging / "history.csv")
         call.check()
         finished_runs.keep(call.run, {name: Output(call.run).staging / name for name in finished_runs.FILES})
 
-    train.pretrain(call.params, SHARDS, call.run, check_and_keep)
+    train.pretrain(call.params, SHARDS, call.run, check_and_keep, curves.follow)
 
 
 def evaluate(call: Call) -> None:
     provenance.refuse_other_shards(call.params)
-    train.evaluate(call.params, SHARDS, call.run, call.results, call.check)
+    cache = Output(BUILD).cache("untrained", revisions.version("evaluate"))
+    train.evaluate(call.params, SHARDS, call.run, call.results, call.check, cache)
     finished_runs.forget(call.run)
+
+
+def report(call: Call) -> None:
+    train.report(call.run, call.results, call.check)
 
 
 def transfer(call: Call) -> None:

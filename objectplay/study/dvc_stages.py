@@ -5,7 +5,7 @@ Each command spells out its settings, so that trying a gap in params.yaml outdat
 
 import json
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,19 +25,28 @@ def run_folder(plan: StudyPlan, run: str) -> Path:
     return STUDIES / plan.name / "runs" / run
 
 
-def stage_name(kind: str, run: str, dataset: str = "") -> str:
-    return "-".join(filter(None, [kind, dataset, run]))
+def results_folder(plan: StudyPlan, run: str, evaluation: str = "") -> Path:
+    return run_folder(plan, run) / "-".join(filter(None, ["results", evaluation]))
 
 
-def stages_of(plan: StudyPlan, run: str, *, transfer: bool) -> Stages:
-    """A run's stages, by their names. Those for each transfer data set come only with `transfer`."""
-    params = plan.runs[run]
-    return {
-        stage_name(stage.name, run, dataset): _declaration(stage, params, run_folder(plan, run), dataset)
-        for stage in STAGES.values()
-        if not stage.needs_videos
-        for dataset in ([""] if not stage.for_each else params.datasets if transfer else [])
-    }
+def stage_name(kind: str, run: str, variant: str = "") -> str:
+    """`variant` is a transfer stage's data set, or the name of an evaluation."""
+    return "-".join(filter(None, [kind, variant, run]))
+
+
+def stages_of(plan: StudyPlan, run: str, tables: Sequence[str] | None = None, *, transfer: bool) -> Stages:
+    """A run's stages for some tables, by their names. Those for transfer come only with `transfer`."""
+    params, folder, results = plan.runs[run], run_folder(plan, run), results_folder(plan, run)
+    stages = {stage_name("pretrain", run): _declaration(STAGES["pretrain"], params, folder, results)}
+    for name in plan.evaluations_of(run, tables):
+        scored = params.model_copy(update={"evaluate": plan.evaluations[name]})
+        declared = _declaration(STAGES["evaluate"], scored, folder, results_folder(plan, run, name))
+        stages[stage_name("evaluate", run, name)] = declared
+    for name in params.datasets if transfer else ():
+        stages[stage_name("transfer", run, name)] = _declaration(
+            STAGES["transfer"], params, folder, results, name
+        )
+    return stages
 
 
 def begun(plan: StudyPlan) -> Stages:
@@ -49,11 +58,13 @@ def begun(plan: StudyPlan) -> Stages:
     }
 
 
-def _declaration(stage: Stage, params: Params, folder: Path, dataset: str) -> dict[str, Any]:
+def _declaration(
+    stage: Stage, params: Params, folder: Path, results: Path, dataset: str = ""
+) -> dict[str, Any]:
     def located(paths: Iterable[Path]) -> list[str]:
-        return [str(locate(path, params, dataset, folder, folder / "results")) for path in paths]
+        return [str(locate(path, params, dataset, folder, results)) for path in paths]
 
-    command = ["objectplay", "stage", stage.name, "--run", str(folder), "--results", str(folder / "results")]
+    command = ["objectplay", "stage", stage.name, "--run", str(folder), "--results", str(results)]
     command += [stage.for_each.option, dataset] if stage.for_each else []
     for key, value in (stage.settings(params, dataset) | {"devices": 1}).items():
         # With spaces, ruamel.yaml 0.18 garbles the command in dvc.lock, and the run never counts as done.

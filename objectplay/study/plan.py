@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import pairwise, product
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,10 +16,14 @@ from objectplay.core.files import digest
 from objectplay.core.settings import NAME_PATTERN, ONE_OR_MANY, Name, Seed, Settings, parse_yaml, validated
 from objectplay.params import FILE, PROFILE_KEYS, TEMPLATE, Params, apply, parse_overrides, read_tree, resolve
 from objectplay.stages import PIPELINE, STAGES
+from objectplay.study import labels
+from objectplay.study.labels import Changes
+from objectplay.training.evaluation.settings import Evaluate
+from objectplay.training.used_settings import describe
 from objectplay.workspace.ownership import refuse_to_replace
 
 STUDIES = Path("studies")
-Changes = dict[str, Any]
+CHANGEABLE = r"(subset|pairs|model|train|augment|evaluate)\..*|epochs|image_size|recipe"
 
 
 class Reference(Settings):
@@ -49,9 +53,13 @@ class Row:
     """A line of one of the report's tables."""
 
     label: str
-    series: str  # the name in the file, which a list of values turns into several rows
-    gap: float | None  # where the series is a list of gaps
     runs: list[str]  # one for each seed
+    evaluation: str  # its name among the plan's
+    differences: str  # from the table's other rows, in what it runs with
+    encoder: str  # the label without evaluate.*
+    line: str  # the label without the first key that has a list of values, if any has
+    key: str
+    value: object
 
 
 @dataclass
@@ -65,6 +73,14 @@ class StudyPlan:
     runs: dict[str, Params]  # by the names of their folders
     overrides: list[str]  # which make it another study than the one in the file
     declared: dict[str, dict[str, Any]]  # the stages that earlier commands wrote into its dvc.yaml
+    evaluations: dict[str, Evaluate] = field(default_factory=dict)  # "" has the settings of `params`
+    holders: dict[str, Changes | None] = field(
+        default_factory=dict
+    )  # each name that is taken, and its settings
+
+    def evaluations_of(self, run: str, tables: Sequence[str] | None = None) -> list[str]:
+        rows = (row for table in tables or self.rows for row in self.rows[table])
+        return list(dict.fromkeys(row.evaluation for row in rows if run in row.runs))
 
     def runs_of(self, tables: Sequence[str] | None, *, transfer: bool = False) -> list[str]:
         """The runs of some tables, or of all. With `transfer`, only those that are also transferred."""
@@ -99,24 +115,51 @@ def plan_study(name: str, overrides: Sequence[str]) -> StudyPlan:
     refuse_to_replace([pipeline])
     declared = parse_yaml(pipeline, pipeline)["stages"] if pipeline.exists() else {}
     plan = StudyPlan(path.stem, file, params, {t: [] for t in file.tables}, {}, list(overrides), declared)
-    for table, series, label, changes, gap in _settings(file):
-        where = f"{path}: table {table}, {label}"
-        if others := [
-            key
-            for key in changes
-            if not re.fullmatch(r"(pairs|model|train|augment)\..*|epochs|image_size|recipe", key)
-        ]:
+    for stage in (stage for stage in declared if stage.startswith("pretrain-")):
+        plan.holders[stage.removeprefix("pretrain-")] = _settings_in(declared[stage]["cmd"], tree)
+    for table in file.tables:
+        plan.rows[table] = _plan_table(plan, table, tree, as_written, seeds, path)
+    return plan
+
+
+def _plan_table(
+    plan: StudyPlan, table: str, tree: Changes, base: Changes, seeds: list[int], path: Path
+) -> list[Row]:
+    """The table's rows. Their runs and evaluations are added to the plan."""
+    rows: dict[str, tuple[Row, Params]] = {}
+    changed: set[str] = set()
+    for series, given, picked in _settings(plan.file.tables[table], f"{path}: table {table}"):
+        where = f"{path}: table {table}, {labels.row_label(series, picked)}"
+        if others := [key for key in given if not re.fullmatch(CHANGEABLE, key)]:
             raise UserError(
-                f"{where}: a setting may change pairs.*, model.*, train.*, augment.*, recipe, epochs and "
-                f"image_size, not {others[0]}."
+                f"{where}: a setting may change subset.*, pairs.*, model.*, train.*, augment.*, evaluate.*, "
+                f"recipe, epochs and image_size, not {others[0]}."
             )
-        runs = []
+        changes, runs = given | picked, []
+        changed.update(changes)
+        params = resolve(tree, changes | {"devices": 1}, where)
+        # What this run would ignore is left out, so that it makes no run of its own.
+        changes = {k: v for k, v in changes.items() if k.startswith("pairs.") or labels.is_used(k, params)}
+        picked = {key: value for key, value in picked.items() if labels.is_used(key, params)}
         for seed in [changes["train.seed"]] if "train.seed" in changes else seeds:
             of_run = resolve(tree, changes | {"train.seed": seed, "devices": 1}, where).canonical()
-            runs.append(_free_name(plan, tree, _run_name(of_run, as_written, where), of_run))
-            plan.runs[runs[-1]] = of_run
-        plan.rows[table].append(Row(label, series, gap, runs))
-    return plan
+            runs.append(_free_name(plan, labels.run_name(of_run, base, where), of_run))
+            plan.runs[runs[-1]] = of_run.model_copy(update={"evaluate": plan.params.evaluate})
+        evaluation = labels.evaluation_name(params.evaluate, plan.params.evaluate)
+        plan.evaluations[evaluation] = params.evaluate
+        key = next(iter(picked), "")
+        encoder = labels.row_label(series, {k: v for k, v in picked.items() if not k.startswith("evaluate.")})
+        line = labels.row_label(series, {k: v for k, v in picked.items() if k != key})
+        label = labels.row_label(series, picked)
+        rows.setdefault(
+            label, (Row(label, runs, evaluation, "", encoder, line, key, picked.get(key)), params)
+        )
+    differences = labels.differences([params for _, params in rows.values()], changed)
+    # Where the label says it all, it is not said again.
+    return [
+        replace(row, differences="" if row.label.endswith(text := describe(own)) else text)
+        for (row, _), own in zip(rows.values(), differences, strict=True)
+    ]
 
 
 def _find(name: str) -> Path:
@@ -131,20 +174,23 @@ def _find(name: str) -> Path:
     return path
 
 
-def _free_name(plan: StudyPlan, tree: Changes, name: str, params: Params) -> str:
-    """The name, with a digest after it if a run of other settings has it, so that no run replaces another."""
+def _free_name(plan: StudyPlan, name: str, params: Params) -> str:
+    """The name that these settings have already. Otherwise this one, with a digest if it is another run's."""
     settings = STAGES["pretrain"].settings(params)
-    own, holder = f"{name}-{digest(settings)[:6]}", plan.declared.get(f"pretrain-{name}")
-    taken = holder is not None and _settings_in(holder["cmd"], tree) != settings
-    taken |= name in plan.runs and STAGES["pretrain"].settings(plan.runs[name]) != settings
-    return own if taken or f"pretrain-{own}" in plan.declared else name
+    own = next((known for known, other in plan.holders.items() if other == settings), "")
+    own = own or (f"{name}-{digest(settings)[:6]}" if name in plan.holders else name)
+    plan.holders[own] = settings
+    return own
 
 
 def _settings_in(command: str, tree: Changes) -> Changes | None:
     """What a declared pretrain stage trains with, or None if params.yaml no longer has its profile."""
     overrides = [value for option, value in pairwise(shlex.split(command)) if option == "-S"]
     try:
-        return STAGES["pretrain"].settings(resolve(tree, parse_overrides(overrides), command))
+        # objectplay 0.1 had no subsets.
+        return STAGES["pretrain"].settings(
+            resolve(tree, {"subset": {}} | parse_overrides(overrides), command)
+        )
     except UserError:
         return None
 
@@ -158,41 +204,11 @@ def _shard_settings(params: Params) -> object:
     )
 
 
-def _settings(file: StudyFile) -> Iterator[tuple[str, str, str, Changes, float | None]]:
-    """Table, series, label, changes and gap of each row. A list of values gives a row for each."""
-    for name, table in file.tables.items():
-        for series, given in table.settings.items():
-            changes = given or {}
-            lists = {key: values for key, values in changes.items() if isinstance(values, list)}
-            for values in product(*lists.values()):
-                picked = dict(zip(lists, values, strict=True))
-                gap = values[0] if list(lists) == ["pairs.gap"] and not isinstance(values[0], str) else None
-                label = ", ".join([series, *(f"{key.rpartition('.')[2]} {v}" for key, v in picked.items())])
-                yield name, series, label, changes | picked, gap
-
-
-def _run_name(params: Params, base: Changes, where: str) -> str:
-    """Such as transform-3fps-fixed0_67-seed0. It names whatever else differs from the study's base."""
-    pairs, train = params.pairs, params.train
-    words = [] if train.method == "simclr" else [train.method]  # the paper's goes without saying
-    words += [*([] if train.supervised else [pairs.positive]), f"{pairs.fps}fps"]
-    if pairs.gap != "any":
-        words.append(f"{pairs.mode}{pairs.gap:g}")
-    # A value that comes with the choice of recipe, method or weights is not named again.
-    choices = {
-        "recipe": params.data.recipe,
-        "train.method": train.method,
-        "model.weights": params.model.weights,
-    }
-    as_written, own = resolve(base, {}, where), _named_values(params)
-    usual = _named_values(resolve(base, choices, where)) | {
-        "recipe": as_written.data.recipe,
-        "weights": as_written.model.weights,
-    }
-    words += [f"{key}_{own[key]}"[:60] for key in own if own[key] != usual[key] and key != "seed"]
-    return re.sub(r"[^\w-]", "_", "-".join(words))[:150] + f"-seed{train.seed}"
-
-
-def _named_values(params: Params) -> Changes:
-    values = params.data.model_dump(include=set(PROFILE_KEYS)) | {"validation": params.validation}
-    return values | params.model.model_dump() | params.train.model_dump() | params.augment.model_dump()
+def _settings(table: Table, where: str) -> Iterator[tuple[str, Changes, Changes]]:
+    """Each row's series, the series' changes, and the row's value from each of its lists."""
+    for series, given in table.settings.items():
+        lists = {key: values for key, values in (given or {}).items() if isinstance(values, list)}
+        for key in (key for key in lists if not lists[key]):
+            raise UserError(f"{where}, {series}: {key} lists no value.")
+        for values in product(*lists.values()):
+            yield series, given or {}, dict(zip(lists, values, strict=True))

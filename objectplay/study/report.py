@@ -2,44 +2,61 @@
 
 from pathlib import Path
 
+from objectplay.report import summary
+from objectplay.report.outcomes import Finished, Outcomes, Setting
+from objectplay.report.page import write_report
 from objectplay.stages import SHARDS
-from objectplay.study import summary
-from objectplay.study.dvc_stages import run_folder, stage_name
-from objectplay.study.page import write_report
-from objectplay.study.plan import StudyPlan
+from objectplay.study.dvc_stages import results_folder, run_folder, stage_name
+from objectplay.study.labels import used
+from objectplay.study.plan import Row, StudyPlan
 from objectplay.training.data.index import rate_folders, read_index
+from objectplay.training.used_settings import SUMMARISED, describe
 
 
 def report(plan: StudyPlan, current: set[str], failed: set[str], out: Path) -> None:
     """Only stages that are `current` count. Whatever else lies in the study's folder is ignored."""
 
-    def outcomes(runs: list[str], dataset: str = "") -> summary.Outcomes:
-        names = {run: stage_name("transfer" if dataset else "evaluate", run, dataset) for run in runs}
-        below = Path("results/transfer", dataset) if dataset else Path("results")
-        done = [run_folder(plan, run) / below for run in runs if names[run] in current]
-        return summary.Outcomes(done, len(failed & set(names.values())), len(runs))
+    def outcomes(row: Row, dataset: str = "") -> Outcomes:
+        kind, variant = ("transfer", dataset) if dataset else ("evaluate", row.evaluation)
+        names = {run: stage_name(kind, run, variant) for run in row.runs}
+
+        def results(run: str) -> Path:
+            return (
+                results_folder(plan, run) / kind / dataset if dataset else results_folder(plan, run, variant)
+            )
+
+        done = [Finished(run_folder(plan, run), results(run)) for run in names if names[run] in current]
+        return Outcomes(done, len(failed & set(names.values())), len(names))
 
     index = read_index(next(iter(rate_folders(SHARDS).values())))
     tables = []
     for name, table in plan.file.tables.items():
         rows = plan.rows[name]
         if table.transfer:
-            cells = {row.label: {d: outcomes(row.runs, d) for d in plan.params.datasets} for row in rows}
+            cells = {row.label: {d: outcomes(row, d) for d in plan.params.datasets} for row in rows}
             tables.append(summary.transfer_table(name, table.title, cells))
             continue
-        settings = [summary.Setting(row.label, row.series, row.gap, outcomes(row.runs)) for row in rows]
+        settings = [
+            Setting(r.label, outcomes(r), r.differences, r.encoder, r.line, r.key, r.value) for r in rows
+        ]
         tables.append(summary.accuracy_table(name, table.title, settings))
         if table.reference and table.reference.source == index["source"]:
             tables[-1].add_reference(table.reference.label, table.reference.top1)
     for made in tables if plan.overrides else ():
         made.mark_as_changed(" ".join(f"-S {override}" for override in plan.overrides))
     params = plan.params
-    facts = {
-        "Data": f"Profile {params.profile}, {len(index['classes'])} classes. {index['credit']}",
-        "Training": f"Recipe: {params.data.recipe}, backbone: {params.model.backbone}, "
-        f"weights: {params.model.weights}, image size: {params.data.image_size} px, "
-        f"epochs: {params.data.epochs}, batch: {params.train.batch_size}, unless a setting says otherwise.",
-        "Scoring": f"A linear probe on {params.evaluate.label_fraction:.0%} of the labels, "
-        f"{params.evaluate.repeats} repeats, on the {'validation' if params.validation else 'test'} objects.",
+    # Only what every run has in common. The tables say the rest.
+    every = [used(run) for run in plan.runs.values()]
+    shared = {
+        key: value
+        for key, value in every[0].items()
+        if key.startswith(SUMMARISED) and value != "all" and all(own.get(key) == value for own in every)
     }
-    write_report(plan.name, facts, tables, plan.file.motions, out)
+    evaluations = [dict(evaluation) for evaluation in plan.evaluations.values()]
+    scoring = {f"evaluate.{k}": v for k, v in evaluations[0].items() if all(e[k] == v for e in evaluations)}
+    facts = {
+        "Data": f"Profile {params.profile}, {sum(map(bool, index['classes']))} classes. {index['credit']}",
+        "In every run": f"{describe(shared)}.",
+        "Scoring": f"On the {'validation' if params.validation else 'test'} objects. {describe(scoring)}",
+    }
+    write_report(f"Study {plan.name}", facts, tables, plan.file.motions, out)

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import threading
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -38,7 +39,7 @@ def run_study(plan: StudyPlan, tables: Sequence[str] | None, jobs: int | None) -
         raise UserError(f"Study {plan.name} trains at {rate} fps. Add that to crops.rates in params.yaml.")
     for run in runs:
         preflight.refuse_unusable_model(plan.runs[run])
-    wanted = {run: dvc_stages.stages_of(plan, run, transfer=run in transferred) for run in runs}
+    wanted = {run: dvc_stages.stages_of(plan, run, tables, transfer=run in transferred) for run in runs}
     pipeline = STUDIES / plan.name / PIPELINE
     preflight.refuse_linked_outputs(pipeline.parent / "runs")
 
@@ -60,14 +61,19 @@ def run_study(plan: StudyPlan, tables: Sequence[str] | None, jobs: int | None) -
                 run: names for run in runs if (names := [name for name in wanted[run] if name in outdated])
             }
             say(f"{len(runs) - len(todo)} of {len(runs)} runs are finished.")
+            kinds = Counter(name.partition("-")[0] for names in todo.values() for name in names)
             if todo:
+                say(
+                    f"To run: {kinds['pretrain']} trainings, {kinds['evaluate']} evaluations"
+                    + (f", {kinds['transfer']} transfers." if kinds["transfer"] else ".")
+                )
                 _run_all(plan, pipeline, todo, jobs)
                 outdated = _outdated(pipeline, plan)
         finally:
             _stop_children()
         failed = {name: run for run in todo for name in todo[run] if name in outdated}
         report(plan, set(declared) - outdated, set(failed), output.staging)
-        output.publish()
+        output.publish(output.report_files())
     say(f"Wrote {pipeline.parent / 'report.html'}")
     problems = [f"{run} failed. See {_log(plan, run)}" for run in dict.fromkeys(failed.values())]
     refuse_if_any(problems, "Run the study again to retry.")

@@ -25,7 +25,10 @@ from objectplay.workspace.ownership import is_ours
 # The lines of other files that change, each as it was and as it is.
 LINES = {
     ".dvc/config": ("reflink,hardlink,copy", "hardlink,copy"),
-    ".gitignore": ("/results/**/*.png\n/studies", "/results/**/*.png\n/results/**/provenance.json\n/studies"),
+    ".gitignore": (
+        "/results/**/*.png\n/studies",
+        "/results/**/*.png\n/results/**/provenance.json\n/results/report/\n/results/report.html\n/studies",
+    ),
     ".dvcignore": (
         "# Files of your own among the shards are not tracked, pushed or deleted.",
         "# Your own files among the shards are not tracked or pushed. Keep them out of each rate's folder.",

@@ -4,8 +4,9 @@ from typing import Any
 
 from ruamel.yaml.comments import CommentedMap
 
+from objectplay.core.settings import parse_yaml
 from objectplay.stages import BUILD, COUNTS, CROPS, DIGESTS, SHARDS, STAGES
-from objectplay.workspace.dvc_yaml import declaration
+from objectplay.workspace.dvc_yaml import FOOTER, declaration
 
 # By stage and field: a path that it had, and the one that takes its place.
 REPLACED = {
@@ -22,8 +23,11 @@ def upgrade_stages(pipeline: CommentedMap) -> None:
     if list(map(_name, boxes.get("metrics", []))) == [str(COUNTS)]:
         boxes["outs"].append(boxes.pop("metrics")[0])
         pipeline.setdefault("metrics", []).append(str(COUNTS))
-    if "track" not in stages and "scan" in stages:
-        stages.insert(list(stages).index("scan") + 1, "track", declaration(STAGES["track"]))
+    for name, before in (("track", "scan"), ("report", "evaluate")):
+        if name not in stages and before in stages:
+            stages.insert(list(stages).index(before) + 1, name, declaration(STAGES[name]))
+    plots = pipeline.setdefault("plots", [])
+    plots += [plot for plot in parse_yaml(FOOTER, "")["plots"] if _name(plot) not in map(_name, plots)]
     for name in (name for name in STAGES if name in stages):
         stage, new = stages[name].get("do", stages[name]), declaration(STAGES[name])
         stage["cmd"] = _upgraded_command(stage["cmd"], name, new["cmd"])

@@ -5,7 +5,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from objectplay.stages import COUNTS, RESULTS, RUN, STAGES, STAMPED, Out, Stage
+from objectplay.stages import COUNTS, LIVE, RESULTS, RUN, STAGES, STAMPED, Out, Stage
 
 HEADER = """\
 # The files in stamps/, which scan writes, hold what DVC cannot watch itself: the version of a stage's code,
@@ -22,6 +22,9 @@ plots:
       x: epoch
       y:
         {RUN}/history.csv: loss
+  - {LIVE}/plots/metrics:
+      x: step
+      x_label: epoch
   - {RUN}/pairs.png
   - {RESULTS}/confusion.png
 """
@@ -40,7 +43,7 @@ def declaration(stage: Stage) -> dict[str, Any]:
     command = ["objectplay", "stage", stage.name]
     if stage.for_each:
         command += [stage.for_each.option, stage.for_each.entry]
-    if not stage.needs_videos:  # the others have their settings in their stamps
+    if stage.watches and not stage.needs_videos:  # the others have their settings in their stamps
         command += ["#", *(f"${{{key}}}" for key in stage.watches if key not in STAMPED and "$" not in key)]
     fields = {
         "desc": stage.description,

@@ -68,6 +68,11 @@ class Output:
             and ownership.is_ours(path)
         ]
 
+    def report_files(self, below: str = "") -> list[Path]:
+        """The figures and tables of an earlier report."""
+        found = (self.folder / below).glob("table-*")
+        return [path.relative_to(self.folder) for path in found if ownership.is_ours(path)]
+
     def publish(self, outdated: Iterable[Path] = ()) -> None:
         """Move the staged files in, and delete the outdated ones. Nothing of the user's is replaced."""
         new = [path.relative_to(self.staging) for path in self.staging.rglob("*") if path.is_file()]

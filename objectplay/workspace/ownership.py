@@ -25,13 +25,13 @@ MARKS = {
     "run.json": rb'^\{\s*"format_version": \d+,\s*"architecture":.*"train_steps":',
     "history.csv": rb"^epoch,loss,accuracy,spread,views_per_second\b",
     "head.safetensors": rb'"__metadata__":\{"identity":""\}',
-    "metrics.json": rb'^\{\s*"top1":.*"n_test":.*"(scored_on|n_unreadable)":',
+    "metrics.json": rb'^\{\s*("(instance_)?top1":.*)?"n_test":.*"(scored_on|n_unreadable)":',
     "provenance.json": rb'^\{\s*"settings":.*"encoder": "[0-9a-f]{32}"',
     "predictions.csv": rb"^(key,object|image),class,prediction\r?\n",
-    "objects.csv": rb"^object,class,images,top1,knn_top1\b",
+    "objects.csv": rb"^object,class,images(,top1,knn_top1\b|,instance_top1\b|\n)",
     "similarity.csv": rb"^motion,gap_seconds,pairs,similarity\r?\n",
     "dvc.yaml": rb"^# Written by `objectplay study`",
-    "report.html": rb"<title>Study .*font-variant-numeric: tabular-nums",
+    "report.html": rb"<title>(Study|Run) .*font-variant-numeric: tabular-nums",
     "tables.md": rb"^## Table .*\n\| Setting \|",
     "table-*.csv": rb"^setting\b",
     "*.boxes.mp4": rb"x264 - core.* subme=1 .* threads=1 .* crf=20\.0 ",
@@ -42,7 +42,8 @@ COMPANIONS = {
     "encoder.pt": ("run.json", "head.safetensors"),
     "pairs.png": ("run.json", "head.safetensors"),
     "confusion.png": ("objects.csv",),
-    "table-*.png": ("report.html",),
+    "neighbours.png": ("objects.csv",),
+    **{f"table-*.{kind}": ("report.html", "tables.md") for kind in ("png", "svg", "pdf", "tex")},
 }
 MARK_WITHIN_BYTES = 4096
 

@@ -25,6 +25,7 @@ from objectplay.pipeline.stages.scan import scan
 from objectplay.pipeline.stages.shard import shard
 from objectplay.pipeline.stages.track import follow_all
 from objectplay.pipeline.tracking.completion import complete
+from objectplay.report.single import report_run
 from objectplay.stages import STAGES
 from objectplay.training.backbones.start import open_start
 from objectplay.training.data.shards import Shards
@@ -135,7 +136,9 @@ def of_training(folder):
     scored.mkdir()
     evaluate(shards, untrained, Evaluate(label_fraction=0.5, repeats=2, seed=0), scored, validate=False)
     transfer(folder / "set", untrained, Transfer(head="mlp", seed=0, datasets={}), transferred)
+    report_run(untrained, scored, folder, "report")
     return {
+        "report": sorted(path.name for path in (folder / "report").iterdir()),
         "pretrain": [float(f"{value:.5g}") for value in losses + moves],
         "evaluate": _scores(scored),
         "transfer": _scores(transferred),

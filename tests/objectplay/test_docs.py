@@ -16,7 +16,7 @@ from objectplay import params
 from objectplay.training.data.images import shard_reader
 from objectplay.training.data.shards import Shards
 from objectplay.training.evaluation.encoder import Encoder
-from tests.support import ROOT, build, read_samples, shell, snippets
+from tests.support import ROOT, build, cli, read_samples, shell, snippets
 
 ALONE = """
 import os, sys
@@ -138,3 +138,17 @@ def test_embedding_an_image_with_torchvision_alone(shards, run, tmp_path):
     run_alone(*snippets(ROOT / "docs/training.md"), "torch.save(features, 'found.pt')")
     ours, theirs = Encoder(run).features(shard_reader(tested, 32), np.arange(1)).cpu(), torch.load("found.pt")
     assert (ours - theirs).norm() < 0.03 * theirs.norm()
+
+
+def test_the_python_page_and_the_lightly_example(samples, run, tmp_path, capsys):
+    shutil.copytree(run, tmp_path / "runs/pretrain")
+    (tmp_path / "toy.jpg").write_bytes(samples[0]["jpg"])
+    cli("embed", "data/shards/3fps", "--run", "runs/pretrain", "--out", "features.parquet")
+    names = {}
+    exec("\n".join(snippets(ROOT / "docs/python.md")), names)
+    assert capsys.readouterr().out.count("3, 64, 64]) torch.Size") == 2 * 3 + 4
+    assert np.linalg.norm(names["matrix"][0] - names["features"].numpy()) < 0.03 * names["features"].norm()
+
+    example = ROOT / "examples/lightly_simclr.py"
+    losses = re.findall(r"loss (.*)", shell(sys.executable, example, "data/shards/3fps", 4))
+    assert len(example.read_text().splitlines()) < 30 and float(losses[3]) < float(losses[0])

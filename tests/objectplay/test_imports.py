@@ -12,12 +12,13 @@ PACKAGE = ROOT / "objectplay"
 # From the bottom up. A room may import those on earlier lines, but none on its own line.
 LAYERS = [
     "core",
-    "pipeline.settings pipeline.video pipeline.track training.settings training.hardware training.recipes",
+    "pipeline.settings pipeline.video pipeline.track "
+    "training.settings training.hardware training.recipes training.knn",
     "pipeline.manifest pipeline.media pipeline.sampling training.run_record training.data training.methods",
-    "pipeline.sources pipeline.demo pipeline.preview training.backbones",
+    "pipeline.sources pipeline.demo pipeline.preview training.backbones training.used_settings",
     "pipeline.tracking",
     "pipeline.stages training.engine training.evaluation",
-    "params",
+    "params report",
     "stages",
     "revisions",
     "workspace",
@@ -35,7 +36,8 @@ FORBIDDEN = {
     "core": TORCH | VIDEO | {"dvc"},
     "pipeline": TORCH | {"dvc", "objectplay.training"},
     "pipeline.sampling": VIDEO | {"cv2", "pyarrow"},
-    "training": VIDEO | {"dvc", "objectplay.pipeline"},
+    "training": VIDEO | {"dvc", "dvclive", "objectplay.pipeline"},
+    "report": TORCH | VIDEO | {"dvc"},
     "": {"pipeline", "training", "common", "tests", "benchmarks"},  # not there once installed
 }
 
@@ -79,7 +81,7 @@ def is_wrong(module, name):
         return False
     if name == "." or any(within(module, p) and within(name, n) for p in FORBIDDEN for n in FORBIDDEN[p]):
         return True
-    if not within(name, "objectplay"):
+    if not (module and within(name, "objectplay")):
         return False
     own, other = room_of(module), room_of(name.removeprefix("objectplay."))
     return not (own and other and (own == other or LEVELS[other] < LEVELS[own]))

@@ -1,5 +1,6 @@
 """All that follows from the stage table."""
 
+import shutil
 from fnmatch import fnmatchcase
 
 from objectplay import params
@@ -8,6 +9,7 @@ from objectplay.repro import actions
 from objectplay.stages import STAGES
 from objectplay.workspace import dvc_yaml, ownership
 from tests.support import ROOT, small
+from tests.workspaces import repro
 
 
 def test_the_checkouts_dvc_yaml_is_the_tables():
@@ -49,8 +51,11 @@ def test_every_key_that_changes_a_result_is_watched():
     assert unwatched == ["devices"]
 
 
-def test_every_file_that_a_stage_writes_can_be_told_from_a_users(finished):
-    files = [finished / out.path for stage in STAGES.values() if not stage.for_each for out in stage.writes]
+def test_every_file_that_a_stage_writes_can_be_told_from_a_users(work):
+    shutil.copy(ROOT / "dvc.yaml", work)
+    assert repro(work) == ["scan", "report"]
+    files = [work / out.path for stage in STAGES.values() if not stage.for_each for out in stage.writes]
+    files += work.glob("results/report/*")
     assert all(path.exists() for path in files)
     assert [path.name for path in files if path.is_file() and not ownership.is_ours(path)] == []
     known = [*ownership.MARKS, *ownership.COMPANIONS]

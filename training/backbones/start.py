@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import torch
 from torch import nn
 
 from objectplay.core.errors import UserError
 from objectplay.training.backbones.architecture import Architecture, choose_architecture, published_size
+from objectplay.training.backbones.resnet import zero_one_branch
 from objectplay.training.backbones.weights import Weights, load_run_weights, published_weights
 from objectplay.training.run_record import EncoderRecord, RunRecord, read_any_record, weights_digest
-from objectplay.training.settings import Model
+from objectplay.training.settings import RESNET18, Model, Train
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,14 @@ class Start:
         network = self.architecture.build()
         if self.weights:
             network.load_state_dict(self.weights)
+        return network
+
+    def first_encoder(self, settings: Train) -> nn.Module:
+        """As it is before the first step. This seeds torch."""
+        torch.manual_seed(settings.seed)
+        network = self.encoder()
+        if self.architecture.name == RESNET18 and settings.zero_init and not self.weights:
+            zero_one_branch(network)
         return network
 
 

@@ -16,7 +16,11 @@ class Batches:
 
     def __init__(self, shards: Shards, settings: Pretraining, *, ranks: int = 1) -> None:
         settings = settings.canonical()
-        self.samples, _ = training_samples(shards, validate=settings.validation)
+        if settings.train.supervised and not shards.has_classes:
+            raise UserError(f"train.method: {shards.folder} has no classes to learn. Use simclr.")
+        self.samples, _ = training_samples(
+            shards, settings.subset, settings.train.seed, validate=settings.validation
+        )
         self.sampler = PairSampler(self.samples, settings.pairs, settings.train.seed)
         count, wanted = len(self.samples), settings.train.batch_size
         if wanted % ranks:

@@ -28,6 +28,19 @@ def rate_folders(path: Path) -> dict[int, Path]:
     return dict(sorted(found.items()))
 
 
+def own_rate(path: Path, preferred: int = 0) -> int:
+    """The rate of one rate's folder. Of their parent, the preferred one, or else the lowest."""
+    folders = rate_folders(path)
+    return next(
+        (rate for rate in folders if folders[rate] == path),
+        preferred if preferred in folders else min(folders),
+    )
+
+
+def holds_any_shards(path: Path) -> bool:
+    return any(map(_holds_shards, [path, *path.glob("*fps")]))
+
+
 def _holds_shards(folder: Path) -> bool:
     """Whole or not. A folder with only a user's files is no rate, whatever its name."""
     index = folder / "index.json"
@@ -45,7 +58,10 @@ def starts_with_a_sample(tar: Path) -> bool:
 def read_index(folder: Path) -> dict[str, Any]:
     if not (folder / "index.json").exists():
         raise UserError(f"{folder} has no index.json, so its build did not finish. Build it again.")
-    index = read_json(folder / "index.json")
+    return checked_index(read_json(folder / "index.json"), folder)
+
+
+def checked_index(index: dict[str, Any], folder: object) -> dict[str, Any]:
     if index.get("format_version") != FORMAT_VERSION:
         raise UserError(
             f"{folder} has shard format {index.get('format_version')}, and this objectplay "

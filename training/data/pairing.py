@@ -32,11 +32,13 @@ class Partners:
         anchors = random.permutation(len(self.count))
         unpaired = self.count[anchors] == 0
         anchors[unpaired] = random.choice(self.paired, unpaired.sum())
+        return anchors, self.pick(anchors, random)
+
+    def pick(self, anchors: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """A positive for each of these anchors, which must all have a partner."""
         pick = random.integers(self.count[anchors])
         past = pick - self.count_before[anchors]
-        return anchors, self.order[
-            np.where(past < 0, self.before[anchors] + pick, self.after[anchors] + past)
-        ]
+        return self.order[np.where(past < 0, self.before[anchors] + pick, self.after[anchors] + past)]
 
 
 def partners_within(groups: np.ndarray, positions: np.ndarray, nearest: int, furthest: int) -> Partners:
@@ -52,15 +54,19 @@ def partners_within(groups: np.ndarray, positions: np.ndarray, nearest: int, fur
     return Partners(order, before, count_before, after, count_before + count_after)
 
 
-def find_partners(groups: np.ndarray, steps: np.ndarray, pairs: Pairs) -> Partners:
+def partners_of(groups: np.ndarray, steps: np.ndarray, pairs: Pairs) -> Partners:
     """`groups` numbers the images by the pairing's SHARED_FIELD, and `steps` places them in their tracks."""
     gap, everyone = pairs.gap_steps, np.arange(len(groups))
     if pairs.positive == "self" or gap == 0:
         return partners_within(groups, everyone, 0, 0)
     if gap is None:
-        partners = partners_within(groups, everyone, 1, len(groups))
-    else:
-        partners = partners_within(groups, steps, gap if pairs.mode == "fixed" else 1, gap)
+        return partners_within(groups, everyone, 1, len(groups))
+    return partners_within(groups, steps, gap if pairs.mode == "fixed" else 1, gap)
+
+
+def find_partners(groups: np.ndarray, steps: np.ndarray, pairs: Pairs) -> Partners:
+    """Likewise, but settings that leave every image without a partner are refused."""
+    partners = partners_of(groups, steps, pairs)
     if len(partners.paired):
         return partners
     if len(np.unique(groups)) == len(groups):

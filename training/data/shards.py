@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -44,6 +45,20 @@ class Shards:
             weakref.finalize(self, os.close, descriptor)
         self._table = pq.ParquetFile(self.folder / "samples.parquet").read()
 
+    def __getstate__(self) -> tuple[Path, int, str]:
+        """Open files do not travel. Another process opens them again, without hashing the tars once more."""
+        return self.folder, self.rate, self.digest
+
+    def __setstate__(self, state: tuple[Path, int, str]) -> None:
+        folder, rate, digest = state
+        Shards.__init__(self, folder, rate, hashed=slice(0))
+        if self.digest != digest:
+            raise UserError(f"{folder} has been built again since it was opened. Start again.")
+
+    @property
+    def has_classes(self) -> bool:
+        return self.index["classes"] != [""]
+
     def _verify(self, sums: dict[str, str]) -> None:
         def fault(name: str) -> str:
             path = self.folder / name
@@ -56,10 +71,10 @@ class Shards:
         with ThreadPoolExecutor(4) as pool:
             refuse_if_any(list(filter(None, pool.map(fault, sums))), "Build or fetch the shards again.")
 
-    def samples(self, split: str) -> "Samples":
-        """A split's samples, in an order that does not depend on how they were packed."""
+    def samples(self, *splits: str) -> "Samples":
+        """These splits' samples, in an order that does not depend on how they were packed."""
         ordered = self._table.sort_by([(field, "ascending") for field in ("video", "object", "step")])
-        return Samples(ordered, self).where("split", [split])
+        return Samples(ordered, self).where("split", splits)
 
 
 def _allow_open_files(count: int) -> None:
@@ -95,8 +110,17 @@ class Samples:
 
     def where(self, field: str, values: Iterable[str]) -> "Samples":
         wanted = set(values)
-        mask = np.array([value in wanted for value in self[field]], bool)
+        return self.filter(np.array([value in wanted for value in self[field]], bool))
+
+    def filter(self, mask: np.ndarray) -> "Samples":
         return Samples(self._table.filter(mask), self.shards)
+
+    def fields(self) -> pa.Table:
+        """Each sample's key and fields, without its place in the tars."""
+        return self._table.drop_columns(["shard", "offset", "size"])
+
+    def row(self, number: int) -> dict[str, Any]:
+        return self._table.slice(number, 1).to_pylist()[0]
 
     def video_contents(self) -> dict[str, str]:
         """A digest of each video's content, by its name. The first release's shards have none."""

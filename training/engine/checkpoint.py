@@ -31,6 +31,7 @@ class Checkpoint:
     path: Path
     tensors: dict[str, torch.Tensor]
     identity: str  # a digest of the run's settings and shards
+    optional: tuple[str, ...] = ()  # the tensors that an earlier release's file lacks
 
     def save(self) -> None:
         save_tensors(self.path, self.tensors, self.identity)
@@ -44,9 +45,10 @@ class Checkpoint:
                 if file.metadata() != {"identity": self.identity}:
                     say("The checkpoint is of other settings or shards. Starting afresh.")
                     return
-                stored = {name: file.get_tensor(name) for name in self.tensors}
+                absent = set(self.optional) - set(file.keys())
+                stored = {name: file.get_tensor(name) for name in self.tensors.keys() - absent}
         except SafetensorError:
             say("The checkpoint is damaged. Starting afresh.")
             return
-        for name, tensor in self.tensors.items():
-            tensor.copy_(stored[name])
+        for name, tensor in stored.items():
+            self.tensors[name].copy_(tensor)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import nn
 
-from objectplay.training.backbones.resnet import STEP_BYTES_PER_PIXEL, zero_one_branch
+from objectplay.training.backbones.resnet import STEP_BYTES_PER_PIXEL
 from objectplay.training.backbones.start import Start
 from objectplay.training.engine.live_taps import keep_live_taps
 from objectplay.training.methods import make_method
@@ -24,13 +24,10 @@ class Network:
 
 def make_network(start: Start, settings: Train, classes: int) -> Network:
     """On the CPU, in training mode, with the weights that the seed gives."""
-    torch.manual_seed(settings.seed)
-    encoder, size = start.encoder(), start.architecture.image_size
+    encoder, size = start.first_encoder(settings), start.architecture.image_size
     widths = Widths(start.architecture.feature_width(encoder), classes)
     if start.architecture.name == RESNET18:
         view_bytes, weight_bytes = STEP_BYTES_PER_PIXEL * size**2, 0
-        if settings.zero_init and not start.weights:
-            zero_one_branch(encoder)
         if settings.optimiser != "sgd":  # the paper's decays the other taps too
             keep_live_taps(encoder, size)
     else:

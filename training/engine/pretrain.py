@@ -3,6 +3,7 @@
 import io
 import math
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -16,6 +17,7 @@ from objectplay.training.data.shards import Shards
 from objectplay.training.engine.checkpoint import Checkpoint, portable, save_tensors
 from objectplay.training.engine.history import History
 from objectplay.training.engine.live_taps import whole_state
+from objectplay.training.engine.monitor import Monitor
 from objectplay.training.engine.pair_picture import draw_pairs
 from objectplay.training.engine.ranks import Ranks, process_group
 from objectplay.training.engine.record import describe_run
@@ -28,35 +30,56 @@ GPU_CHECKPOINT_SECONDS = 10  # a GPU's epoch can take less time than writing a c
 
 
 def pretrain(
-    shards: Shards, start: Start, settings: Pretraining, out: Path, *, cache: Path, live_history: Path
+    shards: Shards,
+    start: Start,
+    settings: Pretraining,
+    out: Path,
+    *,
+    cache: Path,
+    live_history: Path,
+    on_history: Callable[[Path], None] = lambda path: None,
 ) -> None:
-    """Write the run to `out`, continuing from a checkpoint in `cache`. Only the main rank uses either."""
+    """Write the run to `out`, continuing from a checkpoint in `cache`. Only the main rank uses either.
+
+    It calls `on_history` whenever it has written `live_history`.
+    """
     hardware = choose_hardware()
     with process_group(hardware) as ranks:
         batches = Batches(shards, settings, ranks=ranks.count)
-        trainer, history = Trainer(batches, start, settings, hardware, ranks), History(settings.epochs)
-        state = trainer.state() | {"history": history.tensor}
+        trainer, steps = Trainer(batches, start, settings, hardware, ranks), batches.per_epoch
+        history = History(
+            [trainer.learning_rate(epoch * steps + steps // 2) for epoch in range(settings.epochs)]
+        )
+        views = batches.size * batches.views // ranks.count
+        monitor = Monitor(
+            batches, settings.epochs, start.architecture.image_size, trainer.augmenter, hardware, views
+        )
+        state = trainer.state() | {"history": history.tensor, "knn_top1": history.knn_top1}
         # Without what older releases lacked, so that their checkpoints continue.
         identity = digest(
             settings.canonical().model_dump(exclude_defaults=True), shards.digest + start.digest
         )
-        checkpoint = Checkpoint(cache / "checkpoint.safetensors", state, identity)
+        checkpoint = Checkpoint(cache / "checkpoint.safetensors", state, identity, optional=("knn_top1",))
 
         def save() -> None:
             if ranks.is_main:
                 checkpoint.save()
                 history.write(live_history)
+                on_history(live_history)
 
         if ranks.is_main:
             checkpoint.restore()
             if start.architecture.image_size != settings.image_size:
                 say(f"{start.architecture.name} takes images of {start.architecture.image_size} px.")
             _announce(batches, settings.epochs, hardware, ranks, len(history), live_history)
+            if monitor.is_possible and monitor.are_trained_on and settings.epochs:
+                say("knn_top1 in the history is of objects that are trained on; `validate` holds them out.")
             history.write(live_history)
+            on_history(live_history)
         ranks.broadcast(state.values(), hardware)
         trainer.compile_if_it_pays(settings.epochs - len(history))
 
-        steps, saved_at = batches.per_epoch, time.perf_counter()
+        saved_at = time.perf_counter()
         with progress(
             "pretrain", settings.epochs * steps, done=len(history) * steps, show=ranks.is_main
         ) as advance:
@@ -64,7 +87,8 @@ def pretrain(
                 result = trainer.epoch(epoch, advance)
                 if not math.isfinite(result.loss):
                     raise UserError(f"The loss is not finite in epoch {epoch + 1}. Lower train.lr.")
-                history.append(result)
+                is_due = ranks.is_main and monitor.is_due(epoch + 1)
+                history.append(result, monitor.top1(trainer.method.encoder) if is_due else math.nan)
                 speed = f"{result.views_per_second:,.0f} views/s"
                 advance(0, f"epoch {epoch + 1}/{settings.epochs}, loss {result.loss:.3f}, {speed}")
                 too_soon = hardware.is_gpu and time.perf_counter() - saved_at < GPU_CHECKPOINT_SECONDS

@@ -82,6 +82,9 @@ class Trainer:
             if self._ranks.count == 1:
                 self._network.compile(dynamic=False)
 
+    def learning_rate(self, step: int) -> float:
+        return learning_rate(step, self._total_steps, self._train.lr, self._train.warmup)
+
     def epoch(self, epoch: int, after_step: Callable[[], None]) -> EpochResult:
         """Train one epoch, counted from 0. The host waits for the device once, at the end."""
         train, steps, upload = self._train, self._batches.per_epoch, self._hardware.upload
@@ -95,7 +98,7 @@ class Trainer:
         torch.default_generator.manual_seed(hash((train.seed, epoch, self._ranks.rank)) % 2**63)
         for number, images in enumerate(self.images.batches(places[:, mine])):
             draws = self.augmenter.draw(random, places.shape[1], images.shape[-1])[mine]
-            rate = np.array(learning_rate(epoch * steps + number, self._total_steps, train.lr, train.warmup))
+            rate = np.array(self.learning_rate(epoch * steps + number))
             labels = self._batches.labels[places[number]]
             self._step(images, upload(labels), upload(rate), *self.augmenter.upload(draws))
             after_step()

@@ -15,6 +15,11 @@ NAME_INCHES = 2.2
 
 def draw_confusion(truth: np.ndarray, predictions: np.ndarray, classes: Sequence[str], out: Path) -> None:
     """Each row shows, in per cent, what a class was taken for, over all repeats of the probe."""
+    if not predictions.size:  # DVC wants the file all the same
+        figure = Figure((4, 1))
+        figure.text(0.5, 0.5, "The videos have no classes.", ha="center")
+        figure.savefig(out)
+        return
     counts = np.zeros((len(classes), len(classes)))
     np.add.at(counts, (np.broadcast_to(truth, predictions.shape), predictions), 1)
     shares = 100 * counts / counts.sum(axis=1, keepdims=True).clip(min=1)

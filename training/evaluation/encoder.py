@@ -1,5 +1,6 @@
 """A finished run's encoder, frozen, and the features that it gives."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
@@ -10,46 +11,56 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from objectplay.core.console import progress
 from objectplay.core.errors import UserError
-from objectplay.training.backbones.architecture import Architecture
-from objectplay.training.backbones.start import architecture_of
+from objectplay.training.backbones.start import Start, architecture_of
 from objectplay.training.backbones.weights import load_run_weights
 from objectplay.training.data import augment
 from objectplay.training.data.images import Images, Reader
 from objectplay.training.hardware import choose_hardware
 from objectplay.training.run_record import EncoderRecord
-from objectplay.training.settings import RESNET18, Augment
+from objectplay.training.settings import RESNET18, Augment, Train
 
 
 class Encoder:
     """Nothing changes its weights or its batch-norm statistics."""
 
-    def __init__(self, run: Path, augmentation: Augment | None = None) -> None:
-        """`augmentation` is what `draw` gives copies by; the paper's if none is given."""
+    def __init__(
+        self, run: Path, augmentation: Augment | None = None, *, untrained: Train | None = None
+    ) -> None:
+        """`augmentation` is what `draw` gives copies by; the paper's if none is given.
+
+        With `untrained`, the weights are not the run's but the random ones that these settings start from.
+        """
         record = EncoderRecord.read(run / "run.json")
         architecture = architecture_of(record)
         self.size, self.hardware = record.image_size, choose_hardware()
         self._augmenter = augment.Augmenter(self.hardware, augmentation or Augment(), record.mean, record.std)
-        self._network = _frozen(architecture, run / "encoder.pt")
-        self._width = architecture.feature_width(self._network)
+        self._network = (
+            Start(architecture).first_encoder(untrained) if untrained else architecture.build()
+        ).eval()
+        if not untrained:
+            load_run_weights(self._network, architecture, run / "encoder.pt")
+        if architecture.name == RESNET18:
+            _fold_batch_norm(self._network)
+        self.width = architecture.feature_width(self._network)
         self._network.to(self.hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def draw(self, random: np.random.Generator, count: int) -> augment.Draws:
         return self._augmenter.draw(random, count, self.size)
 
-    def features(self, read: Reader, numbers: np.ndarray) -> Tensor:
+    def features(self, read: Reader, numbers: np.ndarray, *, show: bool = True) -> Tensor:
         """Images × features, of the images as they are."""
-        return self.augmented_features(read, numbers, [None])[0]
+        return self.augmented_features(read, numbers, [None], show=show)[0]
 
     @torch.no_grad()
     def augmented_features(
-        self, read: Reader, numbers: np.ndarray, copies: list[augment.Draws | None]
+        self, read: Reader, numbers: np.ndarray, copies: Sequence[augment.Draws | None], *, show: bool = True
     ) -> Tensor:
         """Copies × images × features. Each image is decoded once; a copy without draws is left as it is."""
         batch = self.hardware.inference_batch(self.size)
         parts = [slice(start, start + batch) for start in range(0, len(numbers), batch)]
         images = Images(read, self.size, self.hardware, batch=batch).batches(numbers[part] for part in parts)
-        features = torch.empty((len(copies), len(numbers), self._width), device=self.hardware.device)
-        with progress("features", len(numbers)) as advance, self.hardware.autocast():
+        features = torch.empty((len(copies), len(numbers), self.width), device=self.hardware.device)
+        with progress("features", len(numbers), show=show) as advance, self.hardware.autocast():
             for part, pixels in zip(parts, images, strict=True):
                 for copy, draws in enumerate(copies):
                     views = self._augmenter(pixels, draws[part]) if draws else self._augmenter.plain(pixels)
@@ -60,14 +71,11 @@ class Encoder:
         return features
 
 
-def _frozen(architecture: Architecture, path: Path) -> nn.Module:
-    """The network for inference. ResNet-18 has each batch norm folded into the convolution before it."""
-    network = architecture.build().eval()
-    load_run_weights(network, architecture, path)
-    for block in list(network.modules()) if architecture.name == RESNET18 else ():
+def _fold_batch_norm(network: nn.Module) -> None:
+    """Each into the convolution before it, which is faster for inference."""
+    for block in list(network.modules()):
         children = list(block.named_children())
         for (conv_name, conv), (norm_name, norm) in pairwise(children):
             if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
                 setattr(block, conv_name, fuse_conv_bn_eval(conv, norm))
                 setattr(block, norm_name, nn.Identity())
-    return network

@@ -78,7 +78,7 @@ def test_a_changed_study_scores_what_it_is_given_and_keeps_the_finished_runs(wor
 
     shell(*command, "-Sepochs=0", "-Strain.seed=0", "-Stransfer.datasets={c: data/b}", cwd=work)
     scored = {path.parts[-5]: read_json(path)["n_test"] for path in folder.glob("runs/*/*/*/c/metrics.json")}
-    assert scored == {"transform-1fps-seed1": 8, "transform-1fps-epochs_0-seed0": 10}
+    assert scored == {"transform-1fps-seed1": 8, "1fps-epochs_0-seed0": 10}
     for name in ("tables.md", "table-t.csv", "report.html"):
         assert all(word in (folder / name).read_text() for word in ("shortened", "epochs=0"))
 
@@ -107,7 +107,7 @@ def test_a_study_that_is_stopped_fails_in_part_and_is_rerun(source, tmp_path):
     runs, command = work / "studies/mine/runs", ["objectplay", "study", "mine", "--table", "gaps"]
 
     process = start(*command, cwd=work)
-    wait_until((runs / "transform-1fps-range1-seed0/log.txt").exists, process)
+    wait_until((runs / "transform-1fps-gap1-seed0/log.txt").exists, process)
     children = psutil.Process(process.pid).children(recursive=True)
     process.terminate()
     process.communicate()
@@ -125,3 +125,40 @@ def test_a_study_that_is_stopped_fails_in_part_and_is_rerun(source, tmp_path):
     statuses = [row["seeds"] for table in tables for row in csv.DictReader(table)]
     assert statuses == ["1 done", "1 done", "1 done", "1 failed", "1 not run"]
     assert "epochs_0" not in shell("dvc", "status", cwd=work)
+
+
+def planned(tmp_path, settings):
+    (tmp_path / "mine.yaml").write_text(f"seeds: 0\ntables: {{t: {{settings: {settings}}}}}")
+    plan = plan_study("mine.yaml", [])
+    return [(row.label, row.differences, *row.runs) for row in plan.rows["t"]]
+
+
+def test_a_label_names_no_setting_that_its_run_did_not_use(tmp_path):
+    assert planned(tmp_path, "{a: {pairs.gap: [0, 1, 2], pairs.mode: [fixed, range]}}") == [
+        ("a, gap 0", "positive self", "self-1fps-seed0"),
+        ("a, gap 1", "positive transform, gap 1", "transform-1fps-gap1-seed0"),
+        ("a, gap 2, mode fixed", "positive transform, gap 2, mode fixed", "transform-1fps-fixed2-seed0"),
+        ("a, gap 2, mode range", "positive transform, gap 2, mode range", "transform-1fps-range2-seed0"),
+    ]
+    assert planned(tmp_path, "{a: {train.method: [simclr, byol], train.temperature: [0.1, 0.5]}}") == [
+        ("a, method simclr, temperature 0.1", "", "transform-1fps-seed0"),
+        ("a, method simclr, temperature 0.5", "", "transform-1fps-temperature_0_5-seed0"),
+        ("a, method byol", "", "byol-transform-1fps-seed0"),
+    ]
+
+
+def test_a_study_of_subsets_and_labels_trains_once_and_evaluates_many_times(work):
+    (work / "studies").mkdir()
+    text = "seeds: 0\ntables: {t: {settings: {s: {subset.objects_per_class: 1, evaluate.label_fraction: X}}}}"
+    for fractions, wanted in (
+        ("[0.2]", "1 trainings, 1 evaluations"),
+        ("[0.2, 1]", "0 trainings, 1 evaluations"),
+    ):
+        (work / "studies/mine.yaml").write_text(text.replace("X", fractions))
+        assert wanted in shell("objectplay", "study", "mine", cwd=work)
+    (run,) = work.glob("studies/mine/runs/[!.]*")
+    found = [read_json(path) for path in sorted(run.glob("results*/metrics.json"))]
+    rows = list(csv.DictReader((work / "studies/mine/table-t.csv").read_text().splitlines()))
+    assert [metrics["n_labels"] for metrics in found] == [6, 30]
+    assert [float(row["top1"]) for row in rows] == pytest.approx([m["top1"] for m in found], abs=0.011)
+    assert (work / "studies/mine/table-t-accuracy.pdf").exists()

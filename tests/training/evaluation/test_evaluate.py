@@ -14,10 +14,11 @@ from objectplay.training.data.images import shard_reader
 from objectplay.training.data.index import rate_folders
 from objectplay.training.data.shards import Shards
 from objectplay.training.evaluation.encoder import Encoder
-from objectplay.training.evaluation.evaluate import labelled_subsets
-from objectplay.training.evaluation.neighbours import knn, similarity_by_gap
 from objectplay.training.evaluation.probes import fit_linear_probe
+from objectplay.training.evaluation.scores import labelled_subsets
 from objectplay.training.evaluation.settings import Evaluate
+from objectplay.training.evaluation.similarity import similarity_by_gap
+from objectplay.training.knn import knn
 from tests.support import build, cli, read_json, read_samples, tree
 
 

@@ -27,7 +27,10 @@ class UnreadableImage(Exception):
 
 def load_image(source: Path | np.ndarray, size: int) -> np.ndarray:
     """The upright image's central square as RGB bytes. What is transparent becomes white."""
-    image = _decode(source, size) if isinstance(source, Path) else Image.fromarray(source)
+    return fit(_decode(source, size) if isinstance(source, Path) else Image.fromarray(source), size)
+
+
+def fit(image: Image.Image, size: int) -> np.ndarray:
     return np.asarray(ImageOps.fit(image, (size, size), Image.Resampling.BILINEAR))
 
 

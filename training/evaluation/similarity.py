@@ -1,27 +1,14 @@
-"""Measures from the cosine similarity of features: kNN, and similarity against time gap."""
+"""The cosine similarity of features against the time between two frames."""
 
 from collections.abc import Iterator
 
 import numpy as np
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from objectplay.training.data.pairing import partners_within
 
-K, TEMPERATURE = 20, 0.07
 MAX_GAP_SECONDS = 20
-
-
-def knn(known: Tensor, labels: Tensor, classes: int, queries: Tensor) -> Tensor:
-    """Each query's class, by a vote of its K nearest known features, weighted by similarity."""
-    known = F.normalize(known, dim=1)
-    predictions = []
-    for part in F.normalize(queries, dim=1).split(256):
-        similarity, nearest = (part @ known.T).topk(min(K, len(known)))
-        votes = part.new_zeros(len(part), classes)
-        predictions.append(votes.scatter_add_(1, labels[nearest], (similarity / TEMPERATURE).exp()).argmax(1))
-    return torch.cat(predictions)
 
 
 def similarity_by_gap(

@@ -1,0 +1,114 @@
+"""The pairs that pretrain draws, as a torch Dataset."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from PIL import Image
+from torch.utils.data import Dataset
+
+from objectplay.core.errors import UserError
+from objectplay.core.settings import validated
+from objectplay.training.data.index import own_rate
+from objectplay.training.data.sampler import PairSampler
+from objectplay.training.data.shards import Shards
+from objectplay.training.data.validation import training_samples
+from objectplay.training.settings import Pairs, Subset
+
+Transform = Callable[[Image.Image], Any]
+
+
+def view(jpeg: bytes, transform: Transform | None) -> Any:
+    """With the decoder that pretrain uses."""
+    pixels = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR_RGB)
+    if pixels is None:
+        raise UserError("A shard holds a damaged image. Build or fetch the shards again.")
+    image = Image.fromarray(pixels)
+    return transform(image) if transform else image
+
+
+class Epoch:
+    """A number in shared memory, so that a DataLoader's persistent workers see it change."""
+
+    def __init__(self) -> None:
+        self._value = torch.zeros((), dtype=torch.int64).share_memory_()
+
+    def set(self, epoch: int) -> None:
+        if epoch < 0:
+            raise UserError(f"Epochs count from 0, not {epoch}.")
+        self._value.fill_(epoch)
+
+    def __int__(self) -> int:
+        return int(self._value)
+
+
+def checked_split(split: str) -> str:
+    if split not in ("train", "test"):
+        raise UserError(f"split must be train or test, not {split!r}.")
+    return split
+
+
+class PairDataset(Dataset[tuple[Any, Any, int]]):
+    """Item i is pair i of the epoch, as `objectplay pairs` prints it: two views, and their class id.
+
+    `shards` is one rate's folder, or their parent together with `fps`. `transform` gets each view as an RGB
+    PIL image. The other arguments are the keys of params.yaml that have their names; `seed` is train.seed.
+    """
+
+    def __init__(
+        self,
+        shards: str | os.PathLike[str],
+        split: str = "train",
+        *,
+        positive: str = "transform",
+        gap: float | str | None = "any",
+        mode: str = "range",
+        transform: Transform | None = None,
+        seed: int = 0,
+        fps: int | None = None,
+        subset: dict[str, Any] | None = None,
+        validate: bool = False,
+    ) -> None:
+        if "://" in str(shards):
+            raise UserError(f"PairDataset reads shards on this disk. For {shards}, use stream_pairs.")
+        path = Path(shards).expanduser().absolute()
+        rate = fps or own_rate(path)
+        given = {"positive": positive, "fps": rate, "gap": "any" if gap is None else gap, "mode": mode}
+        pairs, part = validated(Pairs, given, "PairDataset"), validated(Subset, subset or {}, "subset")
+        opened = Shards(path, rate)
+        if checked_split(split) == "train":
+            self._samples, _ = training_samples(opened, part, seed, validate=validate)
+        elif not len(samples := opened.samples("test")):
+            raise UserError(f"{opened.folder} has no test objects.")
+        else:
+            self._samples = samples
+        self.classes: list[str] = opened.index["classes"]
+        self.transform = transform
+        self._sampler, self._class_ids = PairSampler(self._samples, pairs, seed), self._samples["class_id"]
+        self._epoch, self._drawn = Epoch(), (-1, np.empty(0))
+
+    def set_epoch(self, epoch: int) -> None:
+        """Draw the pairs of this epoch, from 0. Call it before each pass, on every rank."""
+        self._epoch.set(epoch)
+
+    def __len__(self) -> int:
+        return len(self._samples)
+
+    def __getitem__(self, index: int) -> tuple[Any, Any, int]:
+        anchor, positive = self._pairs()[index]
+        first, second = (view(self._samples.jpeg(number), self.transform) for number in (anchor, positive))
+        return first, second, int(self._class_ids[anchor])
+
+    def fields(self, index: int) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The rows of samples.parquet for this pair's two samples."""
+        anchor, positive = self._pairs()[index]
+        return self._samples.row(anchor), self._samples.row(positive)
+
+    def _pairs(self) -> np.ndarray:
+        if self._drawn[0] != (epoch := int(self._epoch)):
+            self._drawn = epoch, np.column_stack(self._sampler.draw(epoch))
+        return self._drawn[1]

@@ -1,0 +1,91 @@
+"""An encoder's accuracies on the objects to score: by linear probe, by kNN, and at knowing each object."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from objectplay.training.data.images import shard_reader
+from objectplay.training.data.shards import Samples
+from objectplay.training.evaluation.encoder import Encoder
+from objectplay.training.evaluation.probes import fit_linear_probe
+from objectplay.training.evaluation.settings import Evaluate
+from objectplay.training.knn import knn, nearest_of_other_group
+
+# Both were chosen on held-out training objects of ETH-80.
+COPIES = 3  # augmented copies of each labelled image, beside the plain one; all repeats share them
+PROBE_C = 0.02
+
+
+@dataclass
+class Scores:
+    features: Tensor  # of the test images
+    known: Tensor | None  # of the training images, if there are classes
+    predictions: dict[str, np.ndarray]  # of the class, as repeats × test images
+    right: dict[str, np.ndarray]  # for each test image, in per cent; NaN where a measure does not apply
+
+
+def score(encoder: Encoder, train: Samples, test: Samples, settings: Evaluate) -> Scores:
+    features = encoder.features(shard_reader(test, encoder.size), np.arange(len(test)))
+    known, predictions = None, {}
+    if train.shards.has_classes:
+        known = encoder.features(shard_reader(train, encoder.size), np.arange(len(train)))
+        labels, classes = encoder.hardware.upload(train["class_id"]), len(train.shards.index["classes"])
+        predictions["top1"] = linear_probe(encoder, train, known, features, settings)
+        predictions["knn_top1"] = knn(known, labels, classes, features).cpu().numpy()[None]
+    right = {name: 100 * (given == test["class_id"]).mean(axis=0) for name, given in predictions.items()}
+    if not np.isnan(chance := instance_chance(test)).all():
+        objects = test.codes("object")
+        neighbours = nearest_of_other_group(features, encoder.hardware.upload(_videos(test))).cpu().numpy()
+        right["instance_top1"] = np.where(np.isnan(chance), np.nan, 100.0 * (objects[neighbours] == objects))
+    return Scores(features, known, predictions, right)
+
+
+def instance_chance(test: Samples) -> np.ndarray:
+    """For each image, the per cent of other videos' images that show its object. NaN where none does."""
+    objects, videos = test.codes("object"), _videos(test)
+    tracks = np.unique(videos * len(test) + objects, return_inverse=True)[1]
+    of_object, of_video, of_track = (np.bincount(codes)[codes] for codes in (objects, videos, tracks))
+    return np.where(
+        of_object > of_track, 100 * (of_object - of_track) / (len(test) - of_video).clip(min=1), np.nan
+    )
+
+
+def _videos(samples: Samples) -> np.ndarray:
+    """A number for each sample's video. A copy under another name is not another video."""
+    contents = samples.video_contents()
+    return np.unique([contents.get(name, name) for name in samples["video"]], return_inverse=True)[1]
+
+
+def labelled_subsets(labels: np.ndarray, settings: Evaluate) -> np.ndarray:
+    """Repeats × labels: random images, with the classes in proportion and none left out."""
+    random = np.random.default_rng(settings.seed)
+    sizes = np.bincount(labels)
+    count = max(round(settings.label_fraction * len(labels)), np.count_nonzero(sizes))
+    subsets = []
+    for _ in range(settings.repeats):
+        by_class = np.lexsort((random.random(len(labels)), labels))
+        classes = labels[by_class]
+        share_before = (np.arange(len(labels)) - (sizes.cumsum() - sizes)[classes]) / sizes[classes]
+        subsets.append(np.sort(by_class[np.lexsort((random.random(len(labels)), share_before))[:count]]))
+    return np.array(subsets)
+
+
+def linear_probe(
+    encoder: Encoder, train: Samples, plain: Tensor, queries: Tensor, settings: Evaluate
+) -> np.ndarray:
+    """Repeats × queries: the class that the probe of each labelled subset predicts."""
+    subsets = labelled_subsets(train["class_id"], settings)
+    labelled, places = np.unique(subsets, return_inverse=True)
+    random = np.random.default_rng([settings.seed, 1])
+    copies = [encoder.draw(random, len(labelled)) for _ in range(COPIES)]
+    augmented = encoder.augmented_features(shard_reader(train, encoder.size), labelled, copies)
+    features = torch.cat([plain[labelled][None], augmented])
+    labels, classes = encoder.hardware.upload(train["class_id"][labelled]), len(train.shards.index["classes"])
+    predictions: dict[bytes, np.ndarray] = {}  # with all the labels, every repeat is the same
+    for rows in (of_subsets := places.reshape(subsets.shape)):
+        if rows.tobytes() not in predictions:
+            probe = fit_linear_probe(features[:, rows], labels[rows], classes, PROBE_C)
+            predictions[rows.tobytes()] = probe.predict(queries).cpu().numpy()
+    return np.array([predictions[rows.tobytes()] for rows in of_subsets])

@@ -1,0 +1,34 @@
+"""Nearest neighbours by the cosine similarity of features."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+K, TEMPERATURE = 20, 0.07
+QUERIES_AT_ONCE = 256
+
+
+def nearest(known: Tensor, queries: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """For each query, the similarities and places of so many known features, the nearest first."""
+    known = F.normalize(known, dim=1)
+    parts = F.normalize(queries, dim=1).split(QUERIES_AT_ONCE)
+    similarities, places = zip(
+        *((part @ known.T).topk(min(count, len(known))) for part in parts), strict=True
+    )
+    return torch.cat(similarities), torch.cat(places)
+
+
+def knn(known: Tensor, labels: Tensor, classes: int, queries: Tensor) -> Tensor:
+    """Each query's class, by a vote of its K nearest known features, weighted by similarity."""
+    similarities, places = nearest(known, queries, K)
+    votes = queries.new_zeros(len(queries), classes)
+    return votes.scatter_add_(1, labels[places], (similarities / TEMPERATURE).exp()).argmax(1)
+
+
+def nearest_of_other_group(features: Tensor, groups: Tensor) -> Tensor:
+    """For each feature, the place of the nearest one in any other group."""
+    features = F.normalize(features, dim=1)
+    parts = zip(features.split(QUERIES_AT_ONCE), groups.split(QUERIES_AT_ONCE), strict=True)
+    return torch.cat(
+        [(part @ features.T).masked_fill_(own[:, None] == groups, -2).argmax(1) for part, own in parts]
+    )
