@@ -111,7 +111,7 @@ def track(
 ) -> None:
     """Find and follow each video's object, and write a page for reviewing the boxes."""
     from objectplay.core.parallel import cores
-    from objectplay.jobs.track import track_to_table
+    from objectplay.jobs.track_table import track_to_table
 
     params = _params(overrides, layout=layout, frame_rate=frame_rate, tracker=tracker)
     track_to_table(

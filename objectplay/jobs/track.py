@@ -1,4 +1,4 @@
-"""Tracking: as a stage of a build, and as the command that writes a box table."""
+"""The tracking job: the model, where its work is kept, and the review page."""
 
 import os
 from importlib.util import find_spec
@@ -10,10 +10,8 @@ from platformdirs import user_cache_path
 from objectplay import revisions
 from objectplay.core.console import say
 from objectplay.core.errors import UserError, out_of_memory
-from objectplay.core.files import fingerprint
 from objectplay.params import Params
-from objectplay.stages import PAGE
-from objectplay.workspace.outputs import Output, lock_output
+from objectplay.workspace.outputs import Output
 
 if TYPE_CHECKING:
     from objectplay.pipeline.manifest import Manifest
@@ -72,33 +70,3 @@ def track(params: Params, manifest: "Manifest", page: Path, output: Output, work
             f"{', '.join(empty[:MAX_NAMED])}{more}. To use one, draw its object's box in the review page."
         )
     return tracks
-
-
-def track_to_table(params: Params, out: Path, workers: int) -> None:
-    """The track command. It replaces only a table that it wrote, and that has not been edited since."""
-    from objectplay.jobs.build import scan
-    from objectplay.pipeline.tracking.box_table import write_box_table
-
-    if out.is_dir() or out.name == PAGE.name:
-        raise UserError(f"--out {out} must name the box table to write, such as boxes.csv.")
-    if out.resolve() in [path.resolve() for path in params.data.boxes]:
-        raise UserError(f"{out} is one of the box files to read. Give --out another name.")
-    with lock_output(out.parent, out) as output:
-        written = output.cache("written", "1")
-
-        def refuse_to_replace() -> None:
-            output.reserve([PAGE.name])
-            if out.exists() and not (written / fingerprint(out)).exists():
-                raise UserError(
-                    f"{out} is in the way: `track` did not write it, or it has been edited since. Move it, "
-                    "or give --out another name. To track from its boxes, give it with --boxes."
-                )
-
-        refuse_to_replace()
-        page, table = output.staging / PAGE.name, output.scratch / "table.csv"
-        write_box_table(track(params, scan(params, output, workers), page, output, workers), table)
-        refuse_to_replace()
-        (written / fingerprint(table)).touch()
-        output.publish()
-        table.replace(out)
-    say(f"Wrote {out}. To review its boxes, open {out.with_name(PAGE.name)}.")

@@ -13,7 +13,7 @@ from objectplay.core.settings import parse_yaml
 from objectplay.jobs.build import NO_TRACKS
 from objectplay.params import FILE, Params, load
 from objectplay.repro import preflight, provenance, stamps
-from objectplay.stages import DIGESTS, LOCK, PIPELINE, SHARDS, TRACKS
+from objectplay.stages import DIGESTS, LOCK, PIPELINE, SHARDS, STAGES, TRACKS
 from objectplay.training.recipes import recipe_values
 from objectplay.upgrade.crops import convert_crops
 from objectplay.upgrade.declarations import upgrade_stages
@@ -58,6 +58,7 @@ def upgrade() -> None:
     if preflight.is_outdated(LOCK):
         say(f"Finished runs that will not be trained again: {adopt_runs()}.")
         stamps.stamp_profile(params)
+        stamps.stamp_stage(STAGES["track"], params)  # which scan does only where the videos are
         recorded = parse_yaml(LOCK, LOCK)["stages"]
         trained = recorded.get("pretrain", {}).get("params", {}).get(str(FILE), {})
         convert_crops(recorded.get("extract", {}), params.profile)

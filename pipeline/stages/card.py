@@ -65,7 +65,8 @@ A sample is `KEY.jpg`, `KEY.cls` (the class id) and `KEY.json`:
 
 {fields}
 
-A video's samples stand together and in order. Pair them by `step`, not by position or `timestamp`:
+The samples of one object in one video stand together and in order.
+Pair them by `step`, not by position or `timestamp`:
 there may be holes, and Toybox's first interval is shorter than the rest. `samples.parquet` has every
 sample's key and fields, with its `shard` and the JPEG's byte `offset` and `size`.
 """

@@ -57,7 +57,7 @@ def versions(code):
         ("objectplay/training/methods/simclr.py", "^ 1", "^ 0", "pretrain"),
         ("objectplay/training/evaluation/probes.py", "max_iter=300", "max_iter=3", "evaluate transfer"),
         ("objectplay/training/data/augment.py", "0.2989", "0.3", "pretrain evaluate transfer"),
-        ("objectplay/pipeline/media/crop.py", "INTER_CUBIC", "INTER_LINEAR", "extract"),
+        ("objectplay/pipeline/media/crop.py", "INTER_CUBIC", "INTER_LINEAR", "scan track extract"),
         ("objectplay/pipeline/sources/toybox.py", "= 0.3", "= 0.4", "scan"),
     ],
 )

@@ -21,7 +21,7 @@ def test_the_checkouts_dvc_yaml_is_the_tables():
 def test_every_stage_has_an_action_and_code():
     for stage in STAGES.values():
         assert callable(getattr(actions, stage.name))
-        for path in (ROOT.joinpath(*name.split(".")) for name in stage.code):
+        for path in (ROOT.joinpath("objectplay", *name.split(".")) for name in stage.code):
             assert path.is_dir() or path.with_suffix(".py").is_file()
 
 

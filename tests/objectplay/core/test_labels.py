@@ -15,8 +15,8 @@ from matplotlib.figure import Figure
 from objectplay.core.labels import distinct_labels
 from objectplay.pipeline.preview.captions import Pen
 from objectplay.pipeline.preview.pictures import CAPTION, TILE, contact_sheet
-from objectplay.study import plots as report_plots
-from objectplay.study.summary import Outcomes, Setting
+from objectplay.report import accuracy_plots, curve_plots
+from objectplay.report.outcomes import Finished, Outcomes, Setting
 from objectplay.training.evaluation.confusion import draw_confusion
 from objectplay.training.evaluation.plot_labels import plot_labels
 
@@ -86,17 +86,19 @@ def test_the_confusion_matrix_and_the_legends(tmp_path, monkeypatch):
     settings = []
     for number, name in enumerate(NAMES):
         (folder := tmp_path / str(number)).mkdir()
-        (folder / "metrics.json").write_text('{"top1": 50}')
         (folder / "objects.csv").write_text("images,top1\n1,50\n")
         (folder / "similarity.csv").write_text("motion,gap_seconds,pairs,similarity\nrx,0,5,1\n")
-        settings.append(Setting(name, name, number, Outcomes([folder], 0, 1)))
-    report_plots.accuracy_against_gap(settings).savefig(tmp_path / "accuracy.png")
-    report_plots.similarity_against_gap(settings, {"旋转": ["rx"]}).savefig(tmp_path / "similarity.png")
+        settings.append(
+            Setting(name, Outcomes([Finished(folder, folder)], 0, 1), key="pairs.gap", value=number)
+        )
+    accuracy_plots.against("pairs.gap", settings).savefig(tmp_path / "accuracy.png")
+    encoders = {setting.label: setting.outcomes for setting in settings}
+    curve_plots.similarity(encoders, {"旋转": ["rx"]}).savefig(tmp_path / "similarity.png")
     (matrix,) = figures[0].axes
     for texts in (
         matrix.get_xticklabels(),
         matrix.get_yticklabels(),
-        *(f.legends[0].texts for f in figures[1:]),
+        *(f.legends[0].texts[: len(NAMES)] for f in figures[1:]),
     ):
         assert len({text.get_text() for text in texts}) == len(NAMES)
     assert all(figure.axes[0].get_position().width > 0.4 for figure in figures)

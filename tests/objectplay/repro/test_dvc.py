@@ -168,7 +168,7 @@ def test_the_checkout_is_a_workspace_with_one_pipeline():
     """A second dvc.yaml among the sources would break `dvc params diff` there."""
     for name in ("objectplay", "benchmarks", "tests", "docs"):
         assert not list((ROOT / name).rglob("dvc.yaml"))
-    assert shell("dvc", "stage", "list", "--name-only", cwd=ROOT).split()[:2] == ["scan", "boxes"]
+    assert shell("dvc", "stage", "list", "--name-only", cwd=ROOT).split()[:2] == ["scan", "track"]
 
 
 def test_init_overwrites_nothing(tmp_path):

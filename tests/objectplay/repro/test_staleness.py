@@ -7,6 +7,7 @@ import signal
 import psutil
 import pytest
 
+from objectplay.core.files import read_csv
 from tests import support
 from tests.support import epochs_in, read_json, replace_in, shell, start, wait_until
 from tests.workspaces import edit, repro, settings_of_run
@@ -89,7 +90,12 @@ def test_training_stops_with_a_killed_dvc_and_continues(work, devices, shell_nam
     process.communicate()  # returns when the stage, which shares its output, has gone too
     assert not (work / "runs/pretrain/run.json").exists()
     edit(work, {"devices": 1})
+    curves = work / "runs/pretrain/dvclive/plots/metrics"
     assert "Continuing after epoch" in shell("dvc", "repro", "pretrain", cwd=work)
+    history = read_csv(work / "runs/pretrain/history.csv")
+    for name in ("loss", "lr", "knn_top1"):
+        logged = [line.split("\t") for line in (curves / f"{name}.tsv").read_text().splitlines()[1:]]
+        assert logged and logged == [[row["epoch"], row[name]] for row in history if row[name]]
 
 
 def test_what_does_not_change_the_weights_trains_nothing(work, checkout):
@@ -98,7 +104,7 @@ def test_what_does_not_change_the_weights_trains_nothing(work, checkout):
     replace_in(checkout / "objectplay/training/engine/pair_picture.py", "10, 96", "8, 96")
     assert repro(work) == ["scan"]
     edit(work, {"profiles.toybox.credit": "Me", "crops.rates": [1, 2]})
-    assert repro(work) == ["scan", "boxes", "extract", "shard@1", "shard@2", "evaluate"]
+    assert repro(work) == ["scan", "track", "boxes", "extract", "shard@1", "shard@2", "evaluate"]
     assert sorted(path.name for path in (work / "data/shards").iterdir()) == ["1fps", "2fps"]
 
 

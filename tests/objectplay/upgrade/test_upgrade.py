@@ -102,7 +102,7 @@ def test_an_upgrade_keeps_the_users_edits_and_decodes_and_trains_nothing(old):
 
     output = shell("dvc", "repro", cwd=old)
     assert "Decoding 0 of 18" in output and "Training on" not in output
-    assert tree(old / "runs/pretrain") == run
+    assert run.items() < tree(old / "runs/pretrain").items()  # and its curves
     assert metrics.items() <= read_json(old / "results/metrics.json").items()
     shell("objectplay", "study", "mine", cwd=old)
     assert "Using that run" in next(old.glob("studies/mine/runs/*/log.txt")).read_text()

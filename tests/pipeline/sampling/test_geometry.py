@@ -75,7 +75,9 @@ def test_the_clock_follows_its_definition(intervals, rate, ticks_per_second):
 )
 def test_the_split_is_by_object_within_each_class(objects, share, tested):
     tracks = [
-        SimpleNamespace(class_name=c, object=f"{c}_{n}", split="") for c in "aab" for n in range(objects)
+        SimpleNamespace(class_name=c, object=f"{c}_{n}", split="", video=f"{c}{n}", group="")
+        for c in "aab"
+        for n in range(objects)
     ]
     splits = split.assign(tracks, Split(test_fraction=share, seed=0))
     assert (

@@ -9,14 +9,23 @@ import tracemalloc
 
 import numpy as np
 import pytest
-import torch
 from PIL import Image
 from torch.utils.data import DataLoader, DistributedSampler
 
 import objectplay
 from benchmarks.stand_ins import write_shards
+from objectplay.core.files import read_csv
 from objectplay.training.data import stream
-from tests.support import cli, read_samples
+from tests.support import HEADER, build, cli, read_samples
+
+
+@pytest.fixture(scope="module")
+def shards(source, tmp_path_factory):
+    """With boxes that stand still, so that no two crops are alike."""
+    rows = [(row | {"left": 22}).values() for row in read_csv(source / "boxes.csv")]
+    folder = tmp_path_factory.mktemp("still")
+    (folder / "videos").symlink_to(source / "videos")
+    return build(folder, rows, f"{HEADER},split")
 
 
 @pytest.fixture(scope="module")
@@ -115,7 +124,7 @@ def test_a_streams_memory_does_not_grow_with_the_shards(tmp_path, monkeypatch):
     Image.fromarray(np.random.default_rng(0).integers(256, size=(128, 128, 3), dtype=np.uint8)).save(
         "a.jpg", quality=99
     )
-    shards = write_shards(tmp_path / "large", 2000, 1, [(tmp_path / "a.jpg").read_bytes()])
+    shards = write_shards(tmp_path / "large", 2000, 1, [(tmp_path / "a.jpg").read_bytes()] * 4)
     monkeypatch.setattr(stream, "TRACK_BYTES_IN_MEMORY", 50_000)
     pairs = objectplay.stream_pairs(shards / "1fps", shuffle=10)
     tracemalloc.start()
@@ -137,9 +146,3 @@ def test_what_cannot_be_streamed_is_named(served, tmp_path):
     tar.write_bytes(tar.read_bytes()[:20_000])
     with pytest.raises(objectplay.UserError, match=r"train-000003\.tar is damaged"):
         list(objectplay.stream_pairs(served))
-
-
-def test_loading_an_encoder_leaves_the_seed_alone(run):
-    before = torch.get_rng_state()
-    objectplay.load_encoder(run)
-    assert torch.equal(before, torch.get_rng_state())

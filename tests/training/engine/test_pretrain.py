@@ -9,6 +9,7 @@ from objectplay.core.errors import UserError
 from objectplay.training.data.shards import Samples
 from objectplay.training.data.validation import validation_objects
 from objectplay.training.engine import checkpoint
+from objectplay.training.engine.monitor import Monitor
 from tests.support import cli, epochs_in, overrides, read_json, start, wait_until
 
 pytestmark = pytest.mark.usefixtures("one_thread")
@@ -36,6 +37,7 @@ def test_what_a_run_holds(run):
 def test_only_training_objects_are_read(shards, tmp_path, monkeypatch, change):
     seen, jpeg = set(), Samples.jpeg
     monkeypatch.setattr(Samples, "jpeg", lambda self, n: seen.add(self["object"][n][-1]) or jpeg(self, n))
+    monkeypatch.setattr(Monitor, "is_due", lambda *_: False)  # it has a test of its own
     cli("pretrain", shards, "--out", "run", S=[change])
     assert seen == ({"1"} if "validate" in change else {"1", "2"})
 

@@ -14,7 +14,7 @@ import objectplay
 from objectplay.core.errors import UserError
 from objectplay.core.files import read_csv
 from objectplay.training.evaluation import embed
-from tests.support import cli, read_json, read_samples
+from tests.support import build, cli, read_json, read_samples
 
 
 def embedded(source, run):
@@ -23,7 +23,12 @@ def embedded(source, run):
     return table.drop_columns("features").to_pylist(), np.stack(table["features"].to_numpy())
 
 
-def test_the_features_are_those_that_evaluate_scores(shards, run):
+def test_the_features_are_those_that_evaluate_scores(own_source):
+    table = [
+        (row | {"split": "train" if row["object"] == "1" else "test"}) for row in read_csv(Path("boxes.csv"))
+    ]
+    shards, run = build(own_source, [row.values() for row in table], ",".join(table[0])), "run"
+    cli("pretrain", shards, "--out", run)
     rows, features = embedded(shards, run)
     cli("evaluate", shards, "--run", run, "--out", "results")
     metrics = read_json(Path("results/metrics.json"))
@@ -40,7 +45,7 @@ def test_the_features_are_those_that_evaluate_scores(shards, run):
         nearest = NearestNeighbors(metric="cosine").fit(features[others]).kneighbors(features[[query]], 1)[1]
         right.append(objects[others][nearest.item()] == objects[query])
     assert metrics["instance_top1"] == pytest.approx(100 * np.mean(right), abs=0.01) and not all(right)
-    assert {row["chance_instance_top1"] for row in read_csv(Path("results/objects.csv"))} == {"20.0"}
+    assert {row["chance_instance_top1"] for row in read_csv(Path("results/objects.csv"))} == {"9.0909"}
 
 
 def test_shards_a_folder_of_their_images_and_load_encoder_agree(shards, run, monkeypatch, capsys):
@@ -54,7 +59,9 @@ def test_shards_a_folder_of_their_images_and_load_encoder_agree(shards, run, mon
     Path("images/notes.txt").write_text("no image")
     names, of_files = embedded("images", run)
     assert names == [{"key": "deep/0.jpg"}, {"key": "deep/150.jpg"}] and "cut.png" in capsys.readouterr().err
+    seed = torch.get_rng_state()
     encoder, prepare = objectplay.load_encoder(run)
+    assert torch.equal(seed, torch.get_rng_state())
     with torch.no_grad():
         loaded = encoder(torch.stack([prepare(Image.open(io.BytesIO(samples[n]["jpg"]))) for n in (0, 150)]))
     for found in (of_files, loaded.numpy()):
