@@ -140,6 +140,6 @@ def memory(folder: Path) -> None:
 if __name__ == "__main__":
     work = Path(sys.argv[1]).absolute()
     os.environ["OBJECTPLAY_CACHE"] = str(work / "cache")
-    for run_part in (accuracy, speed, memory):
+    for run_part in (accuracy, memory, speed):  # a child's peak would count the model that speed loads
         if run_part.__name__ in (sys.argv[2:] or [run_part.__name__]):
             run_part(work)

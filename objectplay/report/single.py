@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from objectplay.core.files import read_json
+from objectplay.core.errors import UserError
+from objectplay.core.files import fingerprint, read_json
 from objectplay.report.outcomes import Finished, Outcomes, Setting
 from objectplay.report.page import write_report
 from objectplay.report.summary import accuracy_table
@@ -11,7 +12,10 @@ from objectplay.training.used_settings import SUMMARISED, describe, used_setting
 
 
 def report_run(run: Path, results: Path, out: Path, below: str) -> None:
-    record, scoring = RunRecord.read(run / "run.json"), read_json(results / "provenance.json")["settings"]
+    record, provenance = RunRecord.read(run / "run.json"), read_json(results / "provenance.json")
+    if provenance["encoder"] != fingerprint(run / "encoder.pt"):
+        raise UserError(f"{results} holds the scores of another encoder than {run}. Evaluate it again.")
+    scoring = provenance["settings"]
     used = used_settings(record.settings) | {"image_size": record.image_size}
     if "train.batch_size" in used:
         used["train.batch_size"] = record.batch_size

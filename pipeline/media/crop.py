@@ -1,6 +1,7 @@
 """Cutting an upright rectangle out of a decoded frame, and resizing it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import av
 import cv2
@@ -19,6 +20,17 @@ class Cropper:
         width, height = (info.height, info.width) if info.orientation.transpose else (info.width, info.height)
         self._stored_size = (width + sum(info.margins[:2]), height + sum(info.margins[2:]))
         self._converter = VideoReformatter()
+
+    @classmethod
+    def for_thumbnails(cls, info: VideoInfo, side: int) -> "Cropper":
+        """Its frames are at least `side` each way. HDR is scaled down first, as mapping colours is slow."""
+        scale = side / min(info.width, info.height)
+        if not info.colours_mapped or scale >= 1:
+            return cls(info)
+        width, height, *margins = (
+            round(scale * length) for length in (info.width, info.height, *info.margins)
+        )
+        return cls(replace(info, width=width, height=height, margins=margins))
 
     def cut(self, frame: av.VideoFrame, rectangle: Sequence[int]) -> np.ndarray:
         """The BGR pixels of a rectangle of the upright frame."""

@@ -97,6 +97,7 @@ def _inspect_all(
             signatures[name] = video_signature(path := inputs.videos / name)
         except (FileNotFoundError, NotADirectoryError):
             problems.append(f"{path}: no such video (named in {one.where}).")
+            continue
         if path.is_dir():
             rates[name] = rate_of(path, inputs.frame_rate)
             signatures[name] += f" at {rates[name]} fps"

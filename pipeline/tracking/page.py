@@ -103,7 +103,10 @@ def _spread(frames: list[int], count: int) -> list[int]:
 
 def _strip(path: Path, video: VideoInfo, frames: list[int], side: int) -> str:
     """The frames as WebP in base64, parted by spaces."""
-    cropper, shape = Cropper(video), np.array([video.width * video.pixel_aspect, video.height])
+    cropper, shape = (
+        Cropper.for_thumbnails(video, side),
+        np.array([video.width * video.pixel_aspect, video.height]),
+    )
     size = np.ceil(shape * min(1, side / shape.max())).astype(int).tolist()
 
     def encode(decoded: Iterator[av.VideoFrame]) -> str:

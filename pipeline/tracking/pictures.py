@@ -22,7 +22,7 @@ Pictures = Callable[[int], np.ndarray]  # by place among the frames
 
 @contextmanager
 def pictures_of(path: Path, video: VideoInfo, frames: Sequence[int], scratch: Path) -> Iterator[Pictures]:
-    cropper = Cropper(video)
+    cropper = Cropper.for_thumbnails(video, SIDE)
     with TemporaryFile(dir=scratch) as file:
 
         def write(decoded: Iterator[av.VideoFrame]) -> None:

@@ -18,6 +18,7 @@ from objectplay.training.knn import knn
 IMAGES_PER_VIEW = 0.06
 LEAST_IMAGES, MOST_IMAGES = 96, 768
 POINTS = 8  # of the curve, at least, if there are enough epochs and images
+BATCH_PIXELS = 32 * 224**2  # small, as a GPU has little room beside the training step
 QUERY_SHARE = 1 / 3
 
 
@@ -25,10 +26,10 @@ class Monitor:
     """Scores fixed images of the validation objects against fixed ones of the other objects trained on."""
 
     def __init__(
-        self, batches: Batches, epochs: int, size: int, augmenter: Augmenter, hardware: Hardware, batch: int
+        self, batches: Batches, epochs: int, size: int, augmenter: Augmenter, hardware: Hardware
     ) -> None:
-        self._epochs, self._augmenter, self._hardware, self._batch = epochs, augmenter, hardware, batch
-        self._classes = batches.classes
+        self._epochs, self._augmenter, self._hardware = epochs, augmenter, hardware
+        self._classes, self._batch = batches.classes, max(1, BATCH_PIXELS // size**2)
         every = batches.samples.shards.samples("train")
         held_out = validation_objects(every)
         known = batches.samples.where("object", set(batches.samples.names("object")) - held_out)

@@ -50,9 +50,8 @@ def pretrain(
         history = History(
             [trainer.learning_rate(epoch * steps + steps // 2) for epoch in range(settings.epochs)]
         )
-        views = batches.size * batches.views // ranks.count
         monitor = Monitor(
-            batches, settings.epochs, start.architecture.image_size, trainer.augmenter, hardware, views
+            batches, settings.epochs, start.architecture.image_size, trainer.augmenter, hardware
         )
         state = trainer.state() | {"history": history.tensor, "knn_top1": history.knn_top1}
         # Without what older releases lacked, so that their checkpoints continue.

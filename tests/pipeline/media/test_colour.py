@@ -3,6 +3,7 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import cv2
 import numpy as np
 import pytest
 
@@ -86,3 +87,16 @@ def test_hdr_sample_files(name):
 def test_the_sample_file_with_a_rare_matrix():
     with pytest.raises(UserError, match=r"rare_matrix\.mp4: has a colour matrix"):
         inspect_video(DATA / "faults/rare_matrix.mp4")
+
+
+@needs_data
+def test_an_hdr_thumbnail_has_the_whole_frames_colours():
+    video = DATA / "faults/hdr_hlg.mp4"
+    found = inspect_video(video)
+    (frame,) = decode_plainly(video, found, [0])
+    whole, small = Cropper(found).whole(frame), Cropper.for_thumbnails(found, found.height // 2).whole(frame)
+    assert small.shape == (found.height // 2, found.width // 2, 3)
+    assert (
+        np.abs(small - cv2.resize(whole, small.shape[1::-1], interpolation=cv2.INTER_AREA).astype(int)).mean()
+        < 5
+    )
