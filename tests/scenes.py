@@ -29,7 +29,7 @@ def write_scene(path, count=49, hidden=(), grey=128):
 
 def _mask(picture, colour):
     small = cv2.resize(picture, (96, 96), interpolation=cv2.INTER_NEAREST_EXACT).astype(int)
-    return np.where(np.abs(small - colour).max(axis=2) < 40, 1, -1).astype(np.float32)
+    return np.where(np.abs(small - colour).max(axis=2) < 40, 20, -20).astype(np.float32)
 
 
 class ColourModel:

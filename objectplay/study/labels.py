@@ -30,9 +30,8 @@ def is_used(key: str, params: Params) -> bool:
 def run_name(params: Params, base: Changes, where: str) -> str:
     """Such as transform-3fps-fixed0_67-seed0. It names whatever else differs from the study's base."""
     pairs, train, own = params.pairs, params.train, used(params)
-    words = (
-        [own["train.method"]] if own.get("train.method", "simclr") != "simclr" else []
-    )  # the paper's goes unsaid
+    method = own.get("train.method", "simclr")
+    words = [] if method == "simclr" else [method]  # the paper's goes without saying
     words += [*filter(None, [own.get("pairs.positive")]), f"{pairs.fps}fps"]
     if own.get("pairs.gap", "any") != "any":
         words.append(f"{own.get('pairs.mode', 'gap')}{pairs.gap:g}")
@@ -45,9 +44,7 @@ def run_name(params: Params, base: Changes, where: str) -> str:
     as_written = resolve(base, {}, where)
     usual = flat(resolve(base, choices, where).pretraining.model_dump())
     usual |= {"recipe": as_written.data.recipe, "model.weights": as_written.model.weights}
-    own = {key: own[key] for key in sorted(own, key=lambda key: "." in key)} | {
-        "validation": params.validation
-    }
+    own = dict(sorted(own.items(), key=lambda item: "." in item[0]), validation=params.validation)
     words += [
         f"{short_name(key)}_{_plain(value)}"[:60]
         for key, value in own.items()

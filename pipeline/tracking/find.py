@@ -20,6 +20,7 @@ FRAMES, FRAMES_IF_NONE = 5, 16  # the most that are searched
 CENTRE_SPREAD = 0.3  # of the frame's side
 EDGE_PIXELS = 3  # of a mask; the model's often stop this far short of the frame's edge
 LEAST_SCORE = 0.5  # a bare wall has about 0.02, and a small toy in a hand 2
+WHOLE_SCORE = 0.5  # of the best score, for a mask around the best one to take its place
 LEAST_STABILITY = 0.25  # of a mask at the edge, for it to count against others
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
@@ -51,12 +52,19 @@ def _likeliest(model: "Model", picture: np.ndarray, place: int) -> Found | None:
     logits, quality = model.masks_at(embedding, _points(cells))
     masks = np.array([without_specks(one) for one in logits])
     scores = _scores(picture, logits, masks, quality)
-    best = int(scores.argmax())
+    best = _whole_of_best(masks, scores)
     if scores[best] < LEAST_SCORE or (box := box_of(logits[best])) is None:
         return None
     weights = cv2.resize(masks[best].astype(np.float32), cells.shape[:2], interpolation=cv2.INTER_AREA)
     looks = np.tensordot(weights, cells, 2)
     return Found(place, box, float(scores[best]), looks / np.linalg.norm(looks))
+
+
+def _whole_of_best(masks: np.ndarray, scores: np.ndarray) -> int:
+    """A part, such as the inside of a cup, can outscore its object. So take the largest good mask around it."""
+    best = masks[scores.argmax()]
+    around = (masks & best).sum(axis=(1, 2)) >= 0.9 * best.sum()
+    return int((masks.sum(axis=(1, 2)) * (around & (scores >= WHOLE_SCORE * scores.max()))).argmax())
 
 
 def _near_centre(points: np.ndarray) -> np.ndarray:

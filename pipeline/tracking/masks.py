@@ -4,6 +4,8 @@ import cv2
 import numpy as np
 
 SPECK_BELOW = 0.05  # of the largest part's area
+# The model is less sure of rims and thin parts, such as horns. They count, up to this share of the box's side.
+FRINGE_LOGIT, FRINGE_REACH = -2, 0.05
 
 
 def without_specks(logits: np.ndarray, below: float = SPECK_BELOW) -> np.ndarray:
@@ -15,5 +17,11 @@ def without_specks(logits: np.ndarray, below: float = SPECK_BELOW) -> np.ndarray
 
 def box_of(logits: np.ndarray) -> np.ndarray | None:
     """Enlarged first, as the logits tell where an edge lies between two of their pixels."""
-    pixels = without_specks(cv2.resize(logits, None, fx=8, fy=8))
-    return np.array(cv2.boundingRect(pixels.view(np.uint8))) / len(pixels) if pixels.any() else None
+    large = cv2.resize(logits, None, fx=8, fy=8)
+    left, top, width, height = cv2.boundingRect(without_specks(large).view(np.uint8))
+    if not width:
+        return None
+    across, down = round(FRINGE_REACH * width), round(FRINGE_REACH * height)
+    x, y = max(0, left - across), max(0, top - down)
+    fringed = large[y : top + height + down, x : left + width + across] > FRINGE_LOGIT
+    return np.add(cv2.boundingRect(fringed.view(np.uint8)), (x, y, 0, 0)) / len(large)

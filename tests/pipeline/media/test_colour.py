@@ -96,7 +96,5 @@ def test_an_hdr_thumbnail_has_the_whole_frames_colours():
     (frame,) = decode_plainly(video, found, [0])
     whole, small = Cropper(found).whole(frame), Cropper.for_thumbnails(found, found.height // 2).whole(frame)
     assert small.shape == (found.height // 2, found.width // 2, 3)
-    assert (
-        np.abs(small - cv2.resize(whole, small.shape[1::-1], interpolation=cv2.INTER_AREA).astype(int)).mean()
-        < 5
-    )
+    whole, small = (cv2.resize(picture, (48, 27), interpolation=cv2.INTER_AREA) for picture in (whole, small))
+    assert np.abs(small - whole.astype(int)).mean() < 2
