@@ -10,7 +10,7 @@ from objectplay.training.evaluation.plot_labels import plot_labels
 # Okabe and Ito's, which the colour-blind can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 DASHES, MARKERS, GREY = ("-", "--", "-.", (0, (3, 1, 1, 1, 1, 1))), "osD^v", "#707070"
-LABEL_INCHES = 3.4
+LABEL_INCHES = 4.2
 
 
 def line_styles(names: Iterable[str]) -> dict[str, dict[str, object]]:

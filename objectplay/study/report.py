@@ -57,6 +57,7 @@ def report(plan: StudyPlan, current: set[str], failed: set[str], out: Path) -> N
     facts = {
         "Data": f"Profile {params.profile}, {sum(map(bool, index['classes']))} classes. {index['credit']}",
         "In every run": f"{describe(shared)}.",
-        "Scoring": f"On the {'validation' if params.validation else 'test'} objects. {describe(scoring)}",
+        "Scoring": f"On the {'validation' if params.validation else 'test'} objects"
+        + (f", with {describe(scoring)}." if scoring else "."),
     }
     write_report(f"Study {plan.name}", facts, tables, plan.file.motions, out)

@@ -61,7 +61,7 @@ def _likeliest(model: "Model", picture: np.ndarray, place: int) -> Found | None:
 
 
 def _whole_of_best(masks: np.ndarray, scores: np.ndarray) -> int:
-    """A part, such as the inside of a cup, can outscore its object. So take the largest good mask around it."""
+    """A part, such as the inside of a cup, can outscore its object. Take the largest good mask around it."""
     best = masks[scores.argmax()]
     around = (masks & best).sum(axis=(1, 2)) >= 0.9 * best.sum()
     return int((masks.sum(axis=(1, 2)) * (around & (scores >= WHOLE_SCORE * scores.max()))).argmax())

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 SPECK_BELOW = 0.05  # of the largest part's area
-# The model is less sure of rims and thin parts, such as horns. They count, up to this share of the box's side.
+# The model is less sure of rims and thin parts, such as horns. They count, up to this share of a side.
 FRINGE_LOGIT, FRINGE_REACH = -2, 0.05
 
 
