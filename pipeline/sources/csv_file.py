@@ -40,7 +40,7 @@ class BoxFile:
     def _find_header(self) -> tuple[int, str, list[str]]:
         for number, line in enumerate(self._lines[:_HEADER_WITHIN_LINES]):
             for delimiter in ",;\t":
-                names = [name.strip().lower() for name in self._parse([line], delimiter)[0]]
+                names = [name.strip().lower().replace(" ", "_") for name in self._parse([line], delimiter)[0]]
                 if set(BOX_COLUMNS) <= set(names):
                     return number, delimiter, names
         raise UserError(

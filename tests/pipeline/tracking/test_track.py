@@ -65,7 +65,7 @@ def test_hidden_stretches_and_dropped_videos_track_nothing(videos, model):
     shown = model.shown
     rows = [("two.mp4", frame, *EMPTY, "tracked" * (frame == 17)) for frame in (6, 16, 17, 36, 44)]
     rows += [("a.mp4", frame, *EMPTY, "") for frame in (0, 48)]
-    samples = auto(write_boxes(Path("fixes.csv"), rows, f"{BARE},box_source"))
+    samples = auto(write_boxes(Path("fixes.csv"), rows, f"{BARE},Box Source"))
     assert [sample["frame"] for sample in samples] == [0, 4, 20, 24, 28, 32, 48]
     assert model.shown == shown and read_json(Path("shards/3fps/index.json"))["nothing_found"] == []
 
