@@ -1,14 +1,15 @@
 """The pairs that pretrain draws, as a torch Dataset."""
 
+import io
 import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 import torch
 from PIL import Image
+from PIL.JpegImagePlugin import JpegImageFile
 from torch.utils.data import Dataset
 
 from objectplay.core.errors import UserError
@@ -22,13 +23,23 @@ from objectplay.training.settings import Pairs, Subset
 Transform = Callable[[Image.Image], Any]
 
 
-def view(jpeg: bytes, transform: Transform | None) -> Any:
-    """With the decoder that pretrain uses."""
-    pixels = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR_RGB)
-    if pixels is None:
-        raise UserError("A shard holds a damaged image. Build or fetch the shards again.")
-    image = Image.fromarray(pixels)
-    return transform(image) if transform else image
+class Viewer:
+    """Decodes and transforms. A build's JPEGs share one header, so Pillow need parse it only once."""
+
+    def __init__(self, transform: Transform | None) -> None:
+        self._transform = transform
+        self._known: tuple[bytes, tuple[int, int]] = (b"no header yet", (0, 0))
+
+    def __call__(self, jpeg: bytes) -> Any:
+        header, size = self._known
+        if jpeg.startswith(header):
+            image = Image.frombytes("RGB", size, jpeg, "jpeg", "RGB", "")
+        else:
+            opened = JpegImageFile(file := io.BytesIO(jpeg))
+            if opened.mode == "RGB":
+                self._known = jpeg[: file.tell()], opened.size
+            image = opened.convert("RGB")
+        return self._transform(image) if self._transform else image
 
 
 class Epoch:
@@ -87,7 +98,7 @@ class PairDataset(Dataset[tuple[Any, Any, int]]):
         else:
             self._samples = samples
         self.classes: list[str] = opened.index["classes"]
-        self.transform = transform
+        self._view = Viewer(transform)
         self._sampler, self._class_ids = PairSampler(self._samples, pairs, seed), self._samples["class_id"]
         self._epoch, self._drawn = Epoch(), (-1, np.empty(0))
 
@@ -100,7 +111,7 @@ class PairDataset(Dataset[tuple[Any, Any, int]]):
 
     def __getitem__(self, index: int) -> tuple[Any, Any, int]:
         anchor, positive = self._pairs()[index]
-        first, second = (view(self._samples.jpeg(number), self.transform) for number in (anchor, positive))
+        first, second = (self._view(self._samples.jpeg(number)) for number in (anchor, positive))
         return first, second, int(self._class_ids[anchor])
 
     def fields(self, index: int) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -15,7 +15,7 @@ from torch.utils.data import IterableDataset, get_worker_info
 
 from objectplay.core.errors import UserError
 from objectplay.core.settings import validated
-from objectplay.training.data.pair_dataset import Epoch, Transform, checked_split, view
+from objectplay.training.data.pair_dataset import Epoch, Transform, Viewer, checked_split
 from objectplay.training.data.pairing import partners_of
 from objectplay.training.data.remote import fetch_index, read_shard
 from objectplay.training.settings import Pairs
@@ -80,12 +80,8 @@ class _Pairs(IterableDataset[tuple[Any, Any, int]]):
         shuffle: int,
         transform: Transform | None,
     ) -> None:
-        self._folder, self._shards, self._pairs, self._transform = (
-            folder,
-            shards,
-            pairs.canonical(),
-            transform,
-        )
+        self._folder, self._shards, self._pairs = folder, shards, pairs.canonical()
+        self._view = Viewer(transform)
         self._seed, self._shuffle, self.epoch = seed, shuffle, Epoch()
         self._rank_of_parent: tuple[int, int] | None = None
 
@@ -107,7 +103,7 @@ class _Pairs(IterableDataset[tuple[Any, Any, int]]):
             mixer = random.Random(f"{self._seed} {epoch} {part}")
             pairs = webdataset.shuffle(self._shuffle, initial=self._shuffle, rng=mixer)(pairs)
         for anchor, positive, class_id in pairs:
-            yield view(anchor, self._transform), view(positive, self._transform), class_id
+            yield self._view(anchor), self._view(positive), class_id
 
     def _share(self, epoch: int, part: int, parts: int) -> Iterator[Pair]:
         """One of equal stretches of the shuffled shards' samples. So no worker or rank goes without."""
