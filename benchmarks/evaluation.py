@@ -3,7 +3,6 @@
 import argparse
 import time
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
@@ -15,15 +14,13 @@ from torchvision.transforms.functional import normalize, to_tensor
 
 from benchmarks.measure import print_table
 from benchmarks.training_peers import Views
-from objectplay.core.files import read_json
 from objectplay.training.backbones.architecture import IMAGENET_MEAN, IMAGENET_STD
 from objectplay.training.data.images import shard_reader
 from objectplay.training.data.index import rate_folders
 from objectplay.training.data.shards import Samples, Shards
 from objectplay.training.evaluation.encoder import Encoder
-from objectplay.training.evaluation.evaluate import evaluate
 from objectplay.training.evaluation.probes import fit_linear_probe
-from objectplay.training.evaluation.scores import COPIES, PROBE_C, labelled_subsets
+from objectplay.training.evaluation.scores import COPIES, PROBE_C, labelled_subsets, score
 from objectplay.training.evaluation.settings import Evaluate
 from objectplay.training.run_record import RunRecord
 from objectplay.training.settings import Augment
@@ -85,13 +82,11 @@ def main() -> None:
         encoder = Encoder(run)
         train = Shards(arguments.shards, RunRecord.read(run / "run.json").settings.pairs.fps).samples("train")
         agreed = agreement(encoder, train, test)
-        with TemporaryDirectory() as out:
-            started = time.perf_counter()
-            evaluate(arguments.shards, run, SETTINGS, Path(out), validate=False)
-            between = time.perf_counter()
-            theirs = authors_probe(run, encoder.size, train, test, encoder.hardware.device)
-            faster = (time.perf_counter() - between) / (between - started)
-            rows[run.name] = [read_json(Path(out, "metrics.json"))["top1"], theirs, faster, agreed]
+        started = time.perf_counter()
+        ours = score(Encoder(run), train, test, SETTINGS).right["top1"].mean()
+        between = time.perf_counter()
+        theirs = authors_probe(run, encoder.size, train, test, encoder.hardware.device)
+        rows[run.name] = [ours, theirs, (time.perf_counter() - between) / (between - started), agreed]
     rows["mean"] = np.mean(list(rows.values()), axis=0)
     header = ["Run", "Our top-1", "Authors' probe", "Times as fast", "Agrees with scikit-learn, %"]
     print_table(header, ([name, *(f"{value:.1f}" for value in row)] for name, row in rows.items()))

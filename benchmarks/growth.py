@@ -47,8 +47,9 @@ def many_rows(folder: Path, videos: int) -> list[list[object]]:
     write_csv(
         folder / "boxes.csv", [*HEADER, "split"], ([*row, "train"] for row in rows)
     )  # as all are one video
-    _, scan, boxes = (
-        cost_of_command("objectplay", "stage", name, cwd=folder) for name in ("scan", "scan", "boxes")
+    _, scan, _, boxes = (
+        cost_of_command("objectplay", "stage", name, cwd=folder)
+        for name in ("scan", "scan", "track", "boxes")
     )
 
     groups, steps = np.divmod(np.arange(videos * 64), 64)

@@ -95,7 +95,7 @@ def main(folder: Path) -> None:
         "objectplay --help": "objectplay --help",
         **{
             f"dvc repro -s {stage}": f"dvc repro -q -s {stage}"
-            for stage in ("scan", "boxes", "extract", "shard")
+            for stage in ("scan", "track", "boxes", "extract", "shard")
         },
         "dvc repro: untrained encoder and evaluation, 32 px": "dvc repro -q",
         "dvc repro, nothing to do": "dvc repro -q",
