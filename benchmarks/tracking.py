@@ -8,6 +8,7 @@ import shutil
 import sys
 import time
 from collections import defaultdict
+from functools import cache
 from pathlib import Path
 
 import av
@@ -23,11 +24,18 @@ SIDES = ("left", "top", "width", "height")
 LAYOUTS = {"tracking": "{class}/{object}", "eth80": "{class}/{object}_*"}
 
 
+@cache
+def eth80_splits() -> dict[str, str]:
+    return {row["video"]: row["split"] for row in read_csv(DATA / "eth80/boxes.csv")}
+
+
 def part_of(video: str) -> str:
-    """The settings were chosen on the bag, and on the first object of each of ETH-80's classes."""
-    if "_" not in video:
+    """The settings were chosen on the bag, and on some of ETH-80's training objects."""
+    if video not in eth80_splits():
         return video.split("/")[0] + " (tuned on)" * video.startswith("bag")
-    return "ETH-80, 8 objects (tuned on)" if "_01_" in video else "ETH-80, 72 objects"
+    return (
+        "ETH-80, test objects" if eth80_splits()[video] == "test" else "ETH-80, training objects (tuned on)"
+    )
 
 
 def boxes_in(path: Path) -> dict[tuple[str, int], np.ndarray | None]:
