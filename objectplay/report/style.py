@@ -10,7 +10,7 @@ from objectplay.training.evaluation.plot_labels import plot_labels
 # Okabe and Ito's, which the colour-blind can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 DASHES, MARKERS, GREY = ("-", "--", "-.", (0, (3, 1, 1, 1, 1, 1))), "osD^v", "#707070"
-LABEL_INCHES = 4.2
+LABEL_INCHES, LEGEND_INCHES = 4.2, 3.4
 
 
 def line_styles(names: Iterable[str]) -> dict[str, dict[str, object]]:
@@ -30,7 +30,7 @@ def finish(figure: Figure, panels: Sequence[Axes]) -> Figure:
     for line in (line for axes in panels for line in axes.lines):
         line.set_gid(None)
     if len(lines) > 1:
-        labels, font = plot_labels(list(lines), LABEL_INCHES)
+        labels, font = plot_labels(list(lines), LEGEND_INCHES)
         legend = figure.legend(
             lines.values(), [" "] * len(lines), prop=font, loc="outside right upper", frameon=False
         )

@@ -69,7 +69,7 @@ def test_memory_does_not_grow(sam, monkeypatch):
     assert held[0] < held[3] == held[5]
 
 
-@pytest.mark.parametrize("name", ["duck", "truck", "ball"])
+@pytest.mark.parametrize("name", ["duck", "truck", "mug"])
 def test_it_finds_the_toy_and_not_the_hand(sam, name):
     rows = read_csv(DATA / "toybox/toybox_rot_frames_fixed.csv")
     row = next(row for row in rows if list(row.values())[4:] == [name, "1", "rzplus", "1"])
