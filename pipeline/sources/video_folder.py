@@ -18,11 +18,12 @@ _SUFFIX = re.compile(
     r"\.(mp4|m4v|mov|qt|mkv|webm|avi|3gp|3g2|mts|m2ts|ts|mpg|mpeg|vob|wmv|asf|flv|ogv|mxf|dv|y4m|h26[45]|hevc)$",
     re.IGNORECASE,
 )
-# Not videos of objects: masks and depth, and what Synology, macOS and Windows leave in a folder.
+# Hidden files, uCO3D's masks, and what Synology, macOS and Windows leave in a folder.
 _SKIPPED = re.compile(
-    r"\..*|masks|.*_masks|mask_video\.mkv|depths|Annotations(_unsupervised)?|@eaDir|__MACOSX|\$RECYCLE\.BIN"
-    r"|System Volume Information|lost\+found"
+    r"\..*|mask_video\.mkv|@eaDir|__MACOSX|\$RECYCLE\.BIN|System Volume Information|lost\+found"
 )
+# Their pictures are not frames. A video file in one still counts, as face masks are objects too.
+_OF_MASKS = re.compile(r"masks|.*_masks|depths|Annotations(_unsupervised)?")
 MAX_CANDIDATES_LISTED = 10
 
 
@@ -119,10 +120,11 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
     folders = [entry.name for entry in entries if entry.is_dir()]
     # A link whose target is gone counts, so that it is reported.
     videos = [folder / e.name for e in entries if _SUFFIX.search(e.name) and not e.is_dir()]
-    # Beside a sequence's pictures lie only other things that are known of it.
+    # Beside a sequence's pictures lie other pictures of it, such as depth maps.
     sequence = [name for name in folders if name in PICTURES_OF_A_SEQUENCE and _holds_frames(folder / name)]
-    for name in sequence or folders:
-        videos += _walk(folder / name, (*above, real))
+    for name in folders:
+        has_frames = name in sequence if sequence else not _OF_MASKS.fullmatch(name)
+        videos += (path for path in _walk(folder / name, (*above, real)) if has_frames or not path.is_dir())
     # Photographs that lie among videos are not frames.
     yield from videos or [folder] * _holds_frames(folder)
 

@@ -29,14 +29,14 @@ def write_frames(folder, count=31):
 
 
 def test_which_files_are_videos(tmp_path):
-    videos = ["a/IMG_1.MOV", "a/b/c.mp4"]
+    videos = ["a/IMG_1.MOV", "a/b/c.mp4", "face_masks/blue.mp4", "g/takes/1.mp4"]
     others = ["a/IMG_1.jpg", "a/IMG_2.jpg", "a/._IMG_1.MOV", "a/notes.txt", ".Trash/d.mp4", "e/cover.png"]
     frames = [f"{folder}/{n}.jpg" for folder in ("f", "g/images", "g/masks", "g/sparse") for n in (1, 2)]
     for name in videos + others + frames:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / "a/loop").symlink_to(tmp_path)
-    assert VideoFolder(tmp_path).names == [*videos, "f", "g/images"]
+    assert VideoFolder(tmp_path).names == sorted([*videos, "f", "g/images"])
 
 
 @pytest.mark.parametrize(
