@@ -155,3 +155,6 @@ validate: false
 
 # How many local devices pretrain uses. Changing it reruns nothing.
 devices: 1
+
+# none, or the address of a Dask scheduler that scans, tracks and extracts. Changing it reruns nothing.
+cluster: none

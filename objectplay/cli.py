@@ -11,6 +11,7 @@ from typer import Argument, Option, Typer
 from objectplay.core.errors import UserError
 
 if TYPE_CHECKING:
+    from objectplay.core.locations import Location
     from objectplay.params import Params
 
 app = Typer(
@@ -22,17 +23,35 @@ app = Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
+
+def _location(typed: str) -> "Location":
+    from objectplay.core.locations import location
+
+    return location(typed)
+
+
+def _local(typed: str) -> Path:
+    if not isinstance(path := _location(typed), Path):
+        raise UserError(
+            f"{path}: only videos, box files and shards may be URLs. Give a path on this machine."
+        )
+    return path
+
+
 Overrides = Annotated[
     list[str] | None, Option("-S", "--set-param", metavar="KEY=VALUE", help="Override a key of params.yaml.")
 ]
 ShardsFolder = Annotated[
-    Path, Argument(metavar="SHARDS", help="The folder that holds 1fps/, 3fps/ and so on.")
+    str, Argument(metavar="SHARDS", help="The folder or URL that holds 1fps/, 3fps/ and so on.")
 ]
-Run = Annotated[Path, Option(metavar="FOLDER", help="The folder that pretrain wrote.")]
-Out = Annotated[Path, Option(metavar="FOLDER", help="The folder to write. Your other files in it stay.")]
-
-
-Videos = Annotated[Path, Argument(metavar="VIDEOS", help="The video folder.")]
+Run = Annotated[Path, Option(metavar="FOLDER", parser=_local, help="The folder that pretrain wrote.")]
+Out = Annotated[
+    Path, Option(metavar="FOLDER", parser=_local, help="The folder to write. Your other files in it stay.")
+]
+Videos = Annotated[str, Argument(metavar="VIDEOS", help="The video folder, or its URL.")]
+Address = Annotated[
+    str | None, Option(metavar="ADDRESS", help="A Dask scheduler, whose workers do the work.")
+]
 Workers = Annotated[int | None, Option(min=1, max=1024, help="Default: one for each core.")]
 Layout = Annotated[
     str | None, Option(metavar="PATTERN", help="How paths give labels. Default: {class}/{object}.")
@@ -44,7 +63,7 @@ Tracker = Annotated[
 
 
 def _params(overrides: list[str] | None, **options: object) -> "Params":
-    """`options` are keys of the profile that a command has options for."""
+    """`options` are the keys that a command has options for."""
     import json
 
     from objectplay.params import load
@@ -77,46 +96,51 @@ def upgrade() -> None:
 def build(
     videos: Videos,
     boxes: Annotated[
-        list[Path], Option(metavar="FILE", help="A box file, or auto, whole or masks. Repeat it for several.")
+        list[str], Option(metavar="FILE", help="A box file, or auto, whole or masks. Repeat it for several.")
     ],
-    out: Out,
+    out: Annotated[
+        str, Option(metavar="SHARDS", help="The folder or URL to write. Your other files in it stay.")
+    ],
     layout: Layout = None,
     frame_rate: FrameRate = None,
     tracker: Tracker = None,
     workers: Workers = None,
+    cluster: Address = None,
     overrides: Overrides = None,
 ) -> None:
     """Turn videos and boxes into shards."""
-    from objectplay.core.parallel import cores
-    from objectplay.jobs.build import build
+    from objectplay.jobs.build import build, pool_of
 
-    params = _params(overrides, layout=layout, frame_rate=frame_rate, tracker=tracker)
-    credit = params.data.credit if videos.resolve() == params.data.videos.resolve() else ""
-    build(params.with_data(videos=videos, boxes=boxes, credit=credit), out, workers or cores())
+    params = _params(overrides, layout=layout, frame_rate=frame_rate, tracker=tracker, cluster=cluster)
+    folder, files = _location(videos), list(map(_location, boxes))
+    credit = params.data.credit if folder.resolve() == params.data.videos.resolve() else ""
+    build(
+        params.with_data(videos=folder, boxes=files, credit=credit), _location(out), pool_of(params, workers)
+    )
 
 
 @app.command()
 def track(
     videos: Videos,
-    out: Annotated[Path, Option(metavar="CSV", help="The box table to write. boxes.html goes beside it.")],
+    out: Annotated[str, Option(metavar="CSV", help="The box table to write. boxes.html goes beside it.")],
     boxes: Annotated[
-        list[Path] | None,
+        list[str] | None,
         Option(metavar="FILE", help="Boxes to start from, or fixes. Repeat it for several."),
     ] = None,
     layout: Layout = None,
     frame_rate: FrameRate = None,
     tracker: Tracker = None,
     workers: Workers = None,
+    cluster: Address = None,
     overrides: Overrides = None,
 ) -> None:
     """Find and follow each video's object, and write a page for reviewing the boxes."""
-    from objectplay.core.parallel import cores
+    from objectplay.jobs.build import pool_of
     from objectplay.jobs.track_table import track_to_table
 
-    params = _params(overrides, layout=layout, frame_rate=frame_rate, tracker=tracker)
-    track_to_table(
-        params.with_data(videos=videos, boxes=[Path("auto"), *(boxes or [])]), out, workers or cores()
-    )
+    params = _params(overrides, layout=layout, frame_rate=frame_rate, tracker=tracker, cluster=cluster)
+    params = params.with_data(videos=_location(videos), boxes=list(map(_location, ["auto", *(boxes or [])])))
+    track_to_table(params, _location(out), pool_of(params, workers))
 
 
 @app.command()
@@ -130,7 +154,7 @@ def pairs(
     from objectplay.training.data.shards import Shards
 
     settings = _params(overrides).pretraining
-    batches = Batches(Shards(shards, settings.pairs.fps), settings)
+    batches = Batches(Shards(_location(shards), settings.pairs.fps), settings)
     keys, (anchors, positives) = batches.samples["key"], batches.sampler.draw(epoch)
     print("anchor,positive", *(keys[anchors] + "," + keys[positives]), sep="\n")
 
@@ -140,7 +164,7 @@ def pretrain(shards: ShardsFolder, out: Out, overrides: Overrides = None) -> Non
     """Train an encoder. A killed run continues when repeated."""
     from objectplay.jobs import train
 
-    train.pretrain(_params(overrides), shards, out)
+    train.pretrain(_params(overrides), _location(shards), out)
 
 
 @app.command()
@@ -154,22 +178,22 @@ def evaluate(
     """Score an encoder on the test objects, and write its report."""
     from objectplay.jobs import train
 
-    train.evaluate(_params(overrides), shards, run, out)
+    train.evaluate(_params(overrides), _location(shards), run, out)
     if report:
         train.report(run, out)
 
 
 @app.command()
 def embed(
-    source: Annotated[Path, Argument(metavar="SHARDS_OR_FOLDER", help="Shards, or a folder of images.")],
+    source: Annotated[str, Argument(metavar="SHARDS_OR_FOLDER", help="Shards, or a folder of images.")],
     run: Run,
-    out: Annotated[Path, Option(metavar="FILE", help="The Parquet file to write.")],
+    out: Annotated[Path, Option(metavar="FILE", parser=_local, help="The Parquet file to write.")],
     overrides: Overrides = None,
 ) -> None:
     """Write each image's features, as evaluate uses them."""
     from objectplay.jobs import train
 
-    train.embed(_params(overrides), source, run, out)
+    train.embed(_params(overrides), _location(source), run, out)
 
 
 @app.command()
@@ -185,7 +209,7 @@ def transfer(
     from objectplay.jobs import train
 
     params = _params(overrides)
-    train.transfer(params, params.datasets.get(dataset, Path(dataset)), run, out)
+    train.transfer(params, params.datasets.get(dataset) or _local(dataset), run, out)
 
 
 @app.command()
@@ -212,10 +236,10 @@ def study(
 
 @app.command()
 def preview(
-    shards: ShardsFolder = Path("data/shards"),
+    shards: ShardsFolder = "data/shards",
     video: Annotated[str | None, Option(help="Also draw the boxes into this video.")] = None,
-    videos: Annotated[Path | None, Option(metavar="FOLDER", help="Default: the profile's.")] = None,
-    boxes: Annotated[list[Path] | None, Option(metavar="FILE", help="Default: the profile's.")] = None,
+    videos: Annotated[str | None, Option(metavar="FOLDER", help="Default: the profile's.")] = None,
+    boxes: Annotated[list[str] | None, Option(metavar="FILE", help="Default: the profile's.")] = None,
     layout: Layout = None,
     frame_rate: FrameRate = None,
     out: Out = Path("preview"),
@@ -230,11 +254,10 @@ def preview(
         raise UserError(
             "To draw the boxes, give their file with --boxes, and the video folder with --videos."
         )
-    name = video and clip(
-        params.with_data(videos=videos or data.videos, boxes=boxes or data.boxes), video, out
-    )
-    if shards.exists() or not video:
-        sheet(shards, name, out)
+    folder, files = _location(videos) if videos else data.videos, list(map(_location, boxes or []))
+    name = video and clip(params.with_data(videos=folder, boxes=files or data.boxes), video, out)
+    if _location(shards).exists() or not video:
+        sheet(_location(shards), name, out)
 
 
 @app.command(hidden=True)

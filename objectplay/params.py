@@ -1,15 +1,17 @@
 """params.yaml: reading it, applying -S, and checking it."""
 
+import re
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, PlainValidator, model_validator
 
 from objectplay.core.errors import UserError, suggest
 from objectplay.core.experiments import as_queued, in_workspace
+from objectplay.core.locations import Location, location
 from objectplay.core.settings import ANY_CASE, ONE_OR_MANY, Name, Settings, parse_yaml, validated
 from objectplay.pipeline.settings import KEYWORDS, TRACKER, Crops, Inputs, Layout, Split
 from objectplay.training.evaluation.settings import Evaluate, Transfer
@@ -21,11 +23,29 @@ TEMPLATE = Path(__file__).parent / "workspace/template"
 # These may be given bare, for whichever profile is in use.
 PROFILE_KEYS, SOURCE_KEYS = ("epochs", "image_size", "recipe"), ("layout", "frame_rate", "tracker")
 
-UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+
+def _location(typed: Any) -> Location:
+    try:
+        return location(typed)
+    except TypeError:
+        raise ValueError(f"give a path or a URL, not {typed!r}.") from None
+    except UserError as error:
+        raise ValueError(error) from None
 
 
-def _box_file(path: Path) -> Path:
+UserLocation = Annotated[Location, PlainValidator(_location), PlainSerializer(str)]
+
+
+def _box_file(path: Location) -> Location:
     return path if str(path) in KEYWORDS else as_queued(path)
+
+
+def _address(typed: object) -> object:
+    if (text := str(typed).strip()).lower() in ("none", ""):
+        return None
+    if not re.fullmatch(r"((tcp|tls|wss?|ucx)://)?[^/@\s]+:\d{1,5}", text):
+        raise ValueError("give none, or a Dask scheduler's address with its port, as in tcp://HOST:8786.")
+    return text
 
 
 def _model_or_folder(name: str) -> str:
@@ -34,8 +54,10 @@ def _model_or_folder(name: str) -> str:
 
 
 class Profile(Settings):
-    videos: Annotated[UserPath, AfterValidator(in_workspace)]
-    boxes: Annotated[list[Annotated[UserPath, AfterValidator(_box_file)]], Field(min_length=1), ONE_OR_MANY]
+    videos: Annotated[UserLocation, AfterValidator(in_workspace)]
+    boxes: Annotated[
+        list[Annotated[UserLocation, AfterValidator(_box_file)]], Field(min_length=1), ONE_OR_MANY
+    ]
     exclude: Annotated[list[str], ONE_OR_MANY] = Field(default_factory=list)
     credit: Annotated[str, BeforeValidator(lambda text: text or "")] = ""
     layout: Layout = ""
@@ -64,6 +86,7 @@ class Params(Settings):
     transfer: Transfer
     validation: bool = Field(alias="validate")
     devices: int = Field(ge=1, le=64)
+    cluster: Annotated[str | None, BeforeValidator(_address)]
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:

@@ -3,12 +3,12 @@
 import re
 import unicodedata
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from objectplay.core.errors import UserError
+from objectplay.core.locations import Location
 from objectplay.core.settings import ONE_OR_MANY, Seed, Settings
 
 Rate = Annotated[int, Field(ge=1, le=240)]
@@ -24,8 +24,8 @@ LAYOUT_FIELDS = ("class", "object", "split", "motion")
 class Inputs:
     """The videos and box files to build from, as a profile or the command line names them."""
 
-    videos: Path
-    boxes: list[Path]
+    videos: Location
+    boxes: list[Location]
     exclude: list[str]
     credit: str
     layout: str = ""
@@ -40,7 +40,7 @@ class Inputs:
         return "".join(found)
 
     @property
-    def box_files(self) -> list[Path]:
+    def box_files(self) -> list[Location]:
         return [path for path in self.boxes if str(path) not in KEYWORDS]
 
 

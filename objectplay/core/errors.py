@@ -9,6 +9,10 @@ class UserError(Exception):
     """Shown without a traceback. The message names the file, row or key, and the remedy."""
 
 
+class Fatal(UserError):
+    """No other video would fare better, so the work on all of them stops."""
+
+
 class NoVideos(UserError):
     """None of the videos is on this machine, which may still train on shards built elsewhere."""
 

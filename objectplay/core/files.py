@@ -11,8 +11,10 @@ from pathlib import Path
 from typing import Any
 
 import xxhash
+from platformdirs import user_cache_path
 
 from objectplay.core.errors import UserError
+from objectplay.core.locations import Location
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -53,7 +55,7 @@ def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Location) -> Any:
     try:
         return json.loads(path.read_bytes())
     except ValueError as error:
@@ -86,7 +88,7 @@ def digest(*values: Any) -> str:
     return xxhash.xxh3_128_hexdigest(json.dumps(values, sort_keys=True).encode())
 
 
-def fingerprint(path: Path) -> str:
+def fingerprint(path: Location) -> str:
     """A digest of a file's contents that costs little more than reading it."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
@@ -103,7 +105,6 @@ def md5(path: Path) -> str:
         return hashlib.file_digest(file, "md5").hexdigest()
 
 
-def signature(path: Path) -> list[int]:
-    """Changes whenever the file is written or replaced, even if its date is put back."""
-    status = path.stat()
-    return [status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+def user_cache() -> Path:
+    """What all of a user's commands and workspaces share. It is safe to delete."""
+    return Path(os.environ.get("OBJECTPLAY_CACHE") or user_cache_path("objectplay"))

@@ -6,15 +6,22 @@ start up, and no worker can outlive a killed command.
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
-from typing import TypeVar
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self, TypeVar
 
 from objectplay.core.console import progress
-from objectplay.core.errors import UserError
+from objectplay.core.errors import Fatal, UserError, refuse_if_any
+from objectplay.core.files import atomic
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+Key = TypeVar("Key")
+Job = Callable[..., Any]  # a function at the top of its module, so that another machine can find it
+Arguments = tuple[Any, ...]
+
+BAD_VIDEO_REMEDY = "Restore each missing or damaged video, or leave it out with the profile's `exclude`."
 
 _worker = threading.local()
 
@@ -29,23 +36,65 @@ def stop_if_cancelled() -> None:
         raise CancelledError
 
 
-def map_in_threads(
-    job: Callable[[Item], Result], items: Sequence[Item], *, title: str, workers: int, problems: list[str]
-) -> Iterator[tuple[Item, Result]]:
-    """Yield items with their results as they finish. A UserError goes to `problems` and stops no other."""
-    cancelled = threading.Event()
-    pool = ThreadPoolExecutor(workers, initializer=lambda: setattr(_worker, "cancelled", cancelled))
-    failures = []
+def outcome(job: Job, arguments: Arguments) -> Any:
+    """The job's result, or the UserError that concerns only this call."""
     try:
-        futures = {pool.submit(job, item): item for item in items}
-        with progress(title, len(items)) as advance:
-            for future in as_completed(futures):
+        return job(*arguments)
+    except Fatal:
+        raise
+    except UserError as error:
+        return error.with_traceback(None)
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Runs a job for each video, here in threads. A cluster does the same on other machines."""
+
+    workers: int
+
+    def at_most(self, workers: int) -> Self:
+        return replace(self, workers=min(self.workers, workers))
+
+    def threads_for(self, calls: int) -> int:
+        """How many threads each of so many calls at once may use."""
+        return max(1, self.workers // max(1, calls))
+
+    def map(
+        self, job: Job, calls: Mapping[Key, Arguments], *, title: str, problems: list[str]
+    ) -> Iterator[tuple[Key, Any]]:
+        """Yield keys and results as they finish. A UserError goes to `problems` and stops no other."""
+        if not calls:
+            return
+        failures = []
+        with closing(self._outcomes(job, calls)) as outcomes, progress(title, len(calls)) as advance:
+            for key, result in outcomes:
                 advance()
-                try:
-                    yield futures[future], future.result()
-                except UserError as error:
-                    failures.append(str(error))
+                if isinstance(result, UserError):
+                    failures.append(str(result))
+                else:
+                    yield key, result
         problems.extend(sorted(failures))
-    finally:
-        cancelled.set()
-        pool.shutdown(cancel_futures=True)
+
+    def write(self, job: Job, calls: Mapping[Path, Arguments], *, title: str) -> None:
+        """Make each file, whole or not at all. The job gets the path to write before its other arguments."""
+        problems: list[str] = []
+        self._write(job, calls, title, problems)
+        refuse_if_any(problems, BAD_VIDEO_REMEDY)
+
+    def _write(self, job: Job, calls: Mapping[Path, Arguments], title: str, problems: list[str]) -> None:
+        def write(file: Path) -> None:
+            with atomic(file) as partial:
+                job(partial, *calls[file])
+
+        list(self.map(write, {file: (file,) for file in calls}, title=title, problems=problems))
+
+    def _outcomes(self, job: Job, calls: Mapping[Key, Arguments]) -> Generator[tuple[Key, Any], None, None]:
+        cancelled = threading.Event()
+        pool = ThreadPoolExecutor(self.workers, initializer=lambda: setattr(_worker, "cancelled", cancelled))
+        try:
+            futures = {pool.submit(outcome, job, arguments): key for key, arguments in calls.items()}
+            for future in as_completed(futures):
+                yield futures.pop(future), future.result()
+        finally:
+            cancelled.set()
+            pool.shutdown(cancel_futures=True)

@@ -11,6 +11,8 @@ from objectplay.core.console import say
 from objectplay.core.errors import out_of_memory
 from objectplay.core.experiments import in_workspace
 from objectplay.core.files import read_json, write_text
+from objectplay.core.locations import Location
+from objectplay.core.parallel import Pool, cores
 from objectplay.params import Params
 from objectplay.stages import BOXES, COUNTS, MANIFEST, PAGE, TRACKS
 from objectplay.workspace import first_release
@@ -20,6 +22,7 @@ from objectplay.workspace.ownership import is_ours
 if TYPE_CHECKING:
     from objectplay.pipeline.manifest import Manifest
 
+DEMO = Path("data/demo")
 NO_TRACKS = '{"completed":[]}'
 NO_PAGE = """<!doctype html><meta name="generator" content="objectplay review">
 <title>No boxes to review</title>
@@ -27,23 +30,32 @@ NO_PAGE = """<!doctype html><meta name="generator" content="objectplay review">
 """
 
 
+def pool_of(params: Params, workers: int | None = None) -> Pool:
+    """Who runs the job for each video."""
+    if not params.cluster:
+        return Pool(workers or cores())
+    from objectplay.cluster.client import Cluster
+
+    return Cluster(workers or cores(), params.cluster)
+
+
 def is_demo(params: Params) -> bool:
-    return params.data.videos.resolve() == in_workspace(Path("data/demo")).resolve()
+    return params.data.videos.resolve() == in_workspace(DEMO).resolve()
 
 
-def scan(params: Params, output: Output, workers: int) -> "Manifest":
+def scan(params: Params, output: Output, pool: Pool) -> "Manifest":
     from objectplay.pipeline.stages.scan import scan
 
     data = params.data
     if is_demo(params):
         from objectplay.pipeline.demo.videos import render
 
-        render(data.videos, workers=workers)
+        render(in_workspace(DEMO), workers=pool.workers)
     cache = output.cache(f"videos-{params.profile}", revisions.version("scan"))
-    return scan(data.inputs, cache=cache, workers=workers)
+    return scan(data.inputs, cache=cache, pool=pool)
 
 
-def track(params: Params, build: Path, into: Path, output: Output, workers: int) -> None:
+def track(params: Params, build: Path, into: Path, output: Output, pool: Pool) -> None:
     """DVC wants both files from every run, so without a tracker they say that there is nothing."""
     if not read_json(build / MANIFEST.name).get("tracker"):
         write_text(into / TRACKS.name, NO_TRACKS)
@@ -52,7 +64,7 @@ def track(params: Params, build: Path, into: Path, output: Output, workers: int)
     from objectplay.jobs.track import track
     from objectplay.pipeline.manifest import Manifest, save_completed
 
-    tracks = track(params, Manifest.load(build / MANIFEST.name), into / PAGE.name, output, workers)
+    tracks = track(params, Manifest.load(build / MANIFEST.name), into / PAGE.name, output, pool)
     save_completed(tracks, into / TRACKS.name)
     say(f"To review the boxes, open {output.folder / PAGE.name}.")
 
@@ -72,7 +84,7 @@ def crops_cache(profile: str, output: Output) -> Path:
 
 
 @out_of_memory("Lower crops.size, or build with fewer --workers.")
-def extract(params: Params, build: Path, into: Path, output: Output, workers: int) -> None:
+def extract(params: Params, build: Path, into: Path, output: Output, pool: Pool) -> None:
     from objectplay.pipeline.stages.extract import extract
 
     cache = crops_cache(params.profile, output)
@@ -83,7 +95,7 @@ def extract(params: Params, build: Path, into: Path, output: Output, workers: in
         params.crops,
         into,
         cache=cache,
-        workers=workers,
+        pool=pool,
         find_earlier=partial(first_release.find_crops, cache, params.crops),
     )
 
@@ -105,7 +117,7 @@ def shard(
     output.publish(output.shard_files(keep_rates=set(params.crops.rates) - set(rates)))
 
 
-def build(params: Params, out: Path, workers: int) -> None:
+def build(params: Params, out: Location, pool: Pool) -> None:
     """All five stages, with what passes between them in the scratch folder."""
     with lock_output(out) as output:
         reserve_shards(params, output)
@@ -114,16 +126,16 @@ def build(params: Params, out: Path, workers: int) -> None:
         shutil.rmtree(between)  # what a killed build has left
         between.mkdir()
         try:
-            scan(params, output, workers).save(between / MANIFEST.name)
+            scan(params, output, pool).save(between / MANIFEST.name)
             if params.data.inputs.keyword == "auto":
-                track(params, between, between, output, workers)
+                track(params, between, between, output, pool)
                 # At once, as the page is the remedy if no video gives a sample.
                 (between / PAGE.name).replace(output.staging / PAGE.name)
                 output.publish()
             elif is_ours(out / PAGE.name) and (output.scratch / "kept" / f"strips-{params.profile}").exists():
                 (out / PAGE.name).unlink()  # of an earlier build
             boxes(params, between, between)
-            extract(params, between, between, output, workers)
+            extract(params, between, between, output, pool)
             shard(params, between, output, params.crops.rates)
         finally:
             shutil.rmtree(between)

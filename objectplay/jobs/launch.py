@@ -7,20 +7,14 @@ import threading
 import time
 from importlib.util import find_spec
 from itertools import pairwise
-from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 import psutil
 
 from objectplay.core.errors import UserError
+from objectplay.core.locations import Location
 from objectplay.core.parallel import cores
-from objectplay.training.data.index import rate_folders, read_index, shards_digest
 from objectplay.training.settings import Pretraining
-
-if TYPE_CHECKING:
-    from objectplay.training.data.shards import Shards
-
-VERIFIED = "OBJECTPLAY_VERIFIED_SHARDS"  # the digest of those that the process which started torchrun hashed
 
 
 def need_training_extra() -> None:
@@ -31,28 +25,14 @@ def need_training_extra() -> None:
         )
 
 
-def open_shards(path: Path, rate: int) -> "Shards":
-    """Open a rate for training, so that each tar is hashed once on each machine, however many ranks it has.
-
-    No rank trains on a tar that another has yet to hash, as the first step waits for all ranks.
-    """
-    from objectplay.training.data.shards import Shards
-
-    hashed = slice(None)
-    if "LOCAL_WORLD_SIZE" in os.environ:
-        hashed = slice(int(os.environ["LOCAL_RANK"]), None, int(os.environ["LOCAL_WORLD_SIZE"]))
-    if VERIFIED in os.environ and os.environ[VERIFIED] == shards_digest(read_index(rate_folders(path)[rate])):
-        hashed = slice(0)
-    return Shards(path, rate, hashed=hashed)
-
-
-def restart_under_torchrun(path: Path, settings: Pretraining, devices: int) -> NoReturn:
+def restart_under_torchrun(path: Location, settings: Pretraining, devices: int) -> NoReturn:
     """Replace this process with torchrun, which runs the same command once for each device."""
     from objectplay.training.data.batches import Batches
+    from objectplay.training.data.shards import Shards
 
-    shards = open_shards(path, settings.pairs.fps)
-    Batches(shards, settings, ranks=devices)  # refuses a mistake once, not from each rank
-    os.environ[VERIFIED] = shards.digest
+    Batches(
+        Shards(path, settings.pairs.fps), settings, ranks=devices
+    )  # refuses a mistake once, not from each rank
     os.environ.setdefault("OMP_NUM_THREADS", str(max(1, cores() // devices)))
     torchrun = [sys.executable, "-P", "-m", "torch.distributed.run", f"--nproc-per-node={devices}"]
     on_loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]

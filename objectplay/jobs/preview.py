@@ -8,9 +8,11 @@ import numpy as np
 
 from objectplay.core.console import say
 from objectplay.core.files import digest
-from objectplay.core.parallel import cores
+from objectplay.core.locations import Location
+from objectplay.core.parallel import Pool, cores
 from objectplay.jobs.track import follow_all
 from objectplay.params import Params
+from objectplay.pipeline.media.frame_folder import fetched_video
 from objectplay.pipeline.preview.pictures import boxed_clip, contact_sheet, is_contact_sheet
 from objectplay.pipeline.stages.scan import scan
 from objectplay.pipeline.tracking.completion import complete
@@ -21,7 +23,7 @@ from objectplay.workspace.ownership import refuse_to_replace
 ROWS, COLUMNS = 12, 12
 
 
-def sheet(shards: Path, video: str | None, out: Path) -> None:
+def sheet(shards: Location, video: str | None, out: Path) -> None:
     """Crops from across a dozen videos, each of another class if it can be, or from across one video."""
     opened = Shards(shards, min(rate_folders(shards)))
     rows = []
@@ -55,12 +57,13 @@ def sheet(shards: Path, video: str | None, out: Path) -> None:
 def clip(params: Params, video: str, out: Path) -> str:
     """Draw the boxes into one video, named by its path or the end of it. Returns its full name."""
     with TemporaryDirectory() as cache:
-        manifest = scan(replace(params.data.inputs, exclude=[]), cache=Path(cache), workers=1, only=video)
+        manifest = scan(replace(params.data.inputs, exclude=[]), cache=Path(cache), pool=Pool(1), only=video)
     ((name, info),), tracks = manifest.videos.items(), manifest.tracks
     if manifest.tracker:
-        tracks = [complete(*pair) for pair in follow_all(params, manifest, cores())]
+        tracks = [complete(*pair) for pair in follow_all(params, manifest, Pool(cores()))]
     target = out / f"{Path(name).stem}.boxes.mp4"
     refuse_to_replace([target])
-    boxed_clip(params.data.videos / name, info, tracks, target)
+    with fetched_video(params.data.videos / name) as path:
+        boxed_clip(path, info, tracks, target)
     say(f"Wrote {target}")
     return name

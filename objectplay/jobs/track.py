@@ -1,15 +1,15 @@
 """The tracking job: the model, where its work is kept, and the review page."""
 
-import os
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from platformdirs import user_cache_path
-
 from objectplay import revisions
 from objectplay.core.console import say
 from objectplay.core.errors import UserError, out_of_memory
+from objectplay.core.files import user_cache
+from objectplay.core.parallel import Pool
 from objectplay.params import Params
 from objectplay.workspace.outputs import Output
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from objectplay.pipeline.tracking.follow import Followed
     from objectplay.pipeline.tracking.model import Model
 
-CACHE_VARIABLE = "OBJECTPLAY_CACHE"
 MAX_NAMED = 20
 
 
@@ -39,29 +38,26 @@ def open_model(name: str) -> "Model":
 
 
 @out_of_memory("Track with fewer --workers, or free the device of other work.")
-def follow_all(params: Params, manifest: "Manifest", workers: int) -> list[tuple["Track", "Followed"]]:
+def follow_all(params: Params, manifest: "Manifest", pool: Pool) -> list[tuple["Track", "Followed"]]:
     """The model's work is kept in the user's cache, so that every command and workspace shares it."""
     from objectplay.pipeline.stages.track import follow_all
 
-    root = Path(os.environ.get(CACHE_VARIABLE) or user_cache_path("objectplay"))
-    cache = (
-        root / "tracks" / revisions.version("track", ("pipeline.tracking.follow", "pipeline.tracking.model"))
-    )
+    version = revisions.version("track", ("pipeline.tracking.follow", "pipeline.tracking.model"))
+    cache = user_cache() / "tracks" / version
     cache.mkdir(parents=True, exist_ok=True)
-    followed = follow_all(
-        params.data.videos, manifest, lambda: open_model(manifest.tracker), cache=cache, workers=workers
-    )
+    name = str(Path(manifest.tracker).absolute()) if manifest.tracker_weights else manifest.tracker
+    followed = follow_all(params.data.videos, manifest, partial(open_model, name), cache=cache, pool=pool)
     return list(zip(manifest.tracks, followed, strict=True))
 
 
-def track(params: Params, manifest: "Manifest", page: Path, output: Output, workers: int) -> list["Track"]:
+def track(params: Params, manifest: "Manifest", page: Path, output: Output, pool: Pool) -> list["Track"]:
     """Complete the manifest's tracks, and write the page for reviewing them."""
     from objectplay.pipeline.tracking.completion import complete
     from objectplay.pipeline.tracking.page import write_page
 
-    followed = follow_all(params, manifest, workers)
+    followed = follow_all(params, manifest, pool)
     cache = output.cache(f"strips-{params.profile}", revisions.version("extract"))
-    write_page(params.data.videos, manifest.videos, followed, page, cache=cache, workers=workers)
+    write_page(params.data.videos, manifest.videos, followed, page, cache=cache, pool=pool)
     tracks = [complete(*pair) for pair in followed]
     if empty := [track.video for track in tracks if track.nothing_found]:
         more = f" and {len(empty) - MAX_NAMED:,} more" if len(empty) > MAX_NAMED else ""

@@ -1,10 +1,10 @@
 """The track command: from videos to a box table, with its review page."""
 
-from pathlib import Path
-
 from objectplay.core.console import say
 from objectplay.core.errors import UserError
 from objectplay.core.files import fingerprint
+from objectplay.core.locations import Location
+from objectplay.core.parallel import Pool
 from objectplay.jobs.build import scan
 from objectplay.jobs.track import track
 from objectplay.params import Params
@@ -13,7 +13,7 @@ from objectplay.stages import PAGE
 from objectplay.workspace.outputs import lock_output
 
 
-def track_to_table(params: Params, out: Path, workers: int) -> None:
+def track_to_table(params: Params, out: Location, pool: Pool) -> None:
     """It replaces only a table that it wrote, and that has not been edited since."""
     if out.is_dir() or out.name == PAGE.name:
         raise UserError(f"--out {out} must name the box table to write, such as boxes.csv.")
@@ -31,10 +31,9 @@ def track_to_table(params: Params, out: Path, workers: int) -> None:
                 )
 
         refuse_to_replace()
-        page, table = output.staging / PAGE.name, output.scratch / "table.csv"
-        write_box_table(track(params, scan(params, output, workers), page, output, workers), table)
+        page, table = output.staging / PAGE.name, output.staging / out.name
+        write_box_table(track(params, scan(params, output, pool), page, output, pool), table)
         refuse_to_replace()
         (written / fingerprint(table)).touch()
-        output.publish()
-        table.replace(out)
+        output.publish(replacing=out.name)
     say(f"Wrote {out}. To review its boxes, open {out.with_name(PAGE.name)}.")

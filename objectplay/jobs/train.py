@@ -9,6 +9,7 @@ from objectplay import revisions
 from objectplay.core.console import say
 from objectplay.core.errors import UserError, out_of_memory
 from objectplay.core.files import atomic
+from objectplay.core.locations import Location
 from objectplay.jobs import launch
 from objectplay.params import Params
 from objectplay.stages import REPORT, STAGES
@@ -31,7 +32,7 @@ def open_start(params: Params) -> "Start":
 @out_of_memory("Lower train.batch_size, or the profile's image_size.")
 def pretrain(
     params: Params,
-    shards: Path,
+    shards: Location,
     out: Path,
     check: Check = lambda: None,
     on_history: Callable[[Path], None] = lambda path: None,
@@ -43,16 +44,15 @@ def pretrain(
     start = open_start(params)
     if params.devices > 1 and "RANK" not in os.environ:
         launch.restart_under_torchrun(shards, settings, params.devices)
+    from objectplay.training.data.shards import Shards
     from objectplay.training.engine.pretrain import pretrain
 
     if os.environ.get("RANK", "0") != "0":  # it writes nothing
-        pretrain(
-            launch.open_shards(shards, settings.pairs.fps), start, settings, out, cache=out, live_history=out
-        )
+        pretrain(Shards(shards, settings.pairs.fps), start, settings, out, cache=out, live_history=out)
         return
     with lock_output(out) as output:
         output.reserve(STAGES["pretrain"].file_names)
-        opened = launch.open_shards(shards, settings.pairs.fps)
+        opened = Shards(shards, settings.pairs.fps)
         first_release.adopt_cache(output, "checkpoint", "pretrain")
         cache = output.cache("checkpoint", version)
         # A finished run keeps its own history until the new one replaces all of it.
@@ -67,7 +67,12 @@ def pretrain(
 
 @out_of_memory("Lower evaluate.label_fraction, or free the device of other work.")
 def evaluate(
-    params: Params, shards: Path, run: Path, out: Path, check: Check = lambda: None, cache: Path | None = None
+    params: Params,
+    shards: Location,
+    run: Path,
+    out: Path,
+    check: Check = lambda: None,
+    cache: Path | None = None,
 ) -> None:
     launch.need_training_extra()
     from objectplay.training.evaluation.evaluate import evaluate
@@ -89,7 +94,7 @@ def report(run: Path, results: Path, check: Check = lambda: None) -> None:
 
 
 @out_of_memory("Free the device of other work.")
-def embed(params: Params, source: Path, run: Path, out: Path) -> None:
+def embed(params: Params, source: Location, run: Path, out: Path) -> None:
     launch.need_training_extra()
     from objectplay.training.evaluation.embed import embed, is_embedding
 

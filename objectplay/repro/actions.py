@@ -7,7 +7,6 @@ from pathlib import Path
 from objectplay import revisions
 from objectplay.core.console import say
 from objectplay.core.errors import NoVideos, UserError
-from objectplay.core.parallel import cores
 from objectplay.jobs import build, train
 from objectplay.params import Params
 from objectplay.repro import finished_runs, preflight, provenance, stamps
@@ -40,7 +39,7 @@ def scan(call: Call) -> None:
     stamps.stamp_profile(params)
     with lock_output(BUILD) as output:
         try:
-            build.scan(params, output, cores()).save(output.staging / MANIFEST.name)
+            build.scan(params, output, build.pool_of(call.params)).save(output.staging / MANIFEST.name)
         except NoVideos as error:
             if not LOCK.exists():
                 raise
@@ -65,7 +64,7 @@ def _go_on_without_videos(params: Params, missing: NoVideos) -> None:
 
 def track(call: Call) -> None:
     with lock_output(BUILD) as output:
-        build.track(call.params, BUILD, output.staging, output, cores())
+        build.track(call.params, BUILD, output.staging, output, build.pool_of(call.params))
         call.check()
         output.publish()
 
@@ -81,7 +80,7 @@ def boxes(call: Call) -> None:
 def extract(call: Call) -> None:
     preflight.refuse_unusable_gap(call.params)
     with lock_output(BUILD) as output:
-        build.extract(call.params, BUILD, output.staging, output, cores())
+        build.extract(call.params, BUILD, output.staging, output, build.pool_of(call.params))
         call.check()
         if SHARDS.exists():  # after an earlier build, DVC may hold some of these crops already
             cache = build.crops_cache(call.params.profile, output)

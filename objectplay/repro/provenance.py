@@ -4,11 +4,12 @@ DVC makes sure of that when it runs every stage. It does not when the videos are
 start from a later stage, or when params.yaml is edited at the wrong moment.
 """
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from objectplay.core.console import say
-from objectplay.core.errors import UserError
+from objectplay.core.errors import Fatal, UserError
 from objectplay.core.files import fingerprint, read_json, write_json
 from objectplay.params import SOURCE_KEYS, Params, read_tree
 from objectplay.repro import stamps
@@ -27,7 +28,7 @@ def _source(params: Params) -> dict[str, Any]:
     typed = read_tree()["profiles"][params.profile]
     source = {"videos": typed["videos"], "boxes": typed["boxes"]}
     source |= {key: typed.get(key) for key in SOURCE_KEYS}
-    if all(path.is_file() for path in params.data.inputs.box_files):  # they may be on the videos' disk
+    with suppress(OSError, Fatal):  # they may be on the videos' disk, or in a bucket that is closed to us
         source["boxes' contents"] = [fingerprint(path) for path in params.data.inputs.box_files]
     return source
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from objectplay.core.errors import UserError
-from objectplay.core.files import signature
+from objectplay.core.locations import signature
 from objectplay.jobs import launch
 from objectplay.params import load
 from objectplay.repro import actions, preflight, provenance, stamps

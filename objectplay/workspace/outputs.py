@@ -3,16 +3,18 @@
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from objectplay.core.errors import UserError
 from objectplay.core.experiments import in_workspace
-from objectplay.core.files import flush, link_or_copy
-from objectplay.workspace import ownership
+from objectplay.core.files import digest, flush, link_or_copy, user_cache
+from objectplay.core.locations import Location, move, relative
+from objectplay.core.url import Url
+from objectplay.workspace import ownership, uploads
 
 # The files that say that their folder is complete. They are the first to go and the last to arrive.
 COMPLETION_MARKERS = ("index.json", "run.json", "metrics.json")
@@ -22,11 +24,14 @@ _SHARD_FILE = re.compile(r"(train|test)-\d{6}\.tar|index\.json|samples\.parquet|
 class Output:
     """A folder that a command writes, with its scratch folder."""
 
-    def __init__(self, folder: Path, main_file: Path | None = None) -> None:
+    def __init__(self, folder: Location, main_file: Location | None = None) -> None:
         """With `main_file`, the folder is the user's, and the scratch folder lies beside that file."""
-        real = (main_file or folder).resolve()
-        beside = not real.parent.exists() or (os.access(real.parent, os.W_OK) and not real.is_mount())
-        self.folder, self.scratch = folder, (real.parent if beside else real) / f".{real.name}.scratch"
+        self.folder, real = folder, (main_file or folder).resolve()
+        if isinstance(real, Url):
+            self.scratch = user_cache() / "outputs" / digest(str(real))
+        else:
+            beside = not real.parent.exists() or (os.access(real.parent, os.W_OK) and not real.is_mount())
+            self.scratch = (real.parent if beside else real) / f".{real.name}.scratch"
         self.staging = self.scratch / "staging"  # where a stage writes what `publish` then moves in
 
     def cache_path(self, name: str, version: str) -> Path:
@@ -60,7 +65,7 @@ class Output:
         """What earlier builds wrote here, at any other rate."""
         spared = {f"{rate}fps" for rate in keep_rates}
         return [
-            path.relative_to(self.folder)
+            relative(path, self.folder)
             for path in self.folder.glob("*fps/*")
             if path.parent.name[:-3].isdecimal()
             and path.parent.name not in spared
@@ -71,33 +76,45 @@ class Output:
     def report_files(self, below: str = "") -> list[Path]:
         """The figures and tables of an earlier report."""
         found = (self.folder / below).glob("table-*")
-        return [path.relative_to(self.folder) for path in found if ownership.is_ours(path)]
+        return [relative(path, self.folder) for path in found if ownership.is_ours(path)]
 
-    def publish(self, outdated: Iterable[Path] = ()) -> None:
-        """Move the staged files in, and delete the outdated ones. Nothing of the user's is replaced."""
+    def publish(self, outdated: Iterable[Path] = (), replacing: str = "") -> None:
+        """Move the staged files in, and delete the outdated ones. Nothing of the user's is replaced.
+
+        `replacing` names a file that the caller knows to be ours.
+        """
         new = [path.relative_to(self.staging) for path in self.staging.rglob("*") if path.is_file()]
         old = list(outdated)
-        self.reserve(new)
-        for name in new:
-            flush(self.staging / name)
-        for name in sorted(old + new, key=_arrival, reverse=True):
-            (self.folder / name).unlink(missing_ok=True)
-        for name in sorted(new, key=_arrival):
-            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(self.staging / name, self.folder / name)
+        new.sort(key=_arrival)
+        self.reserve(name for name in new if str(name) != replacing)
+        with self._ready([self.staging / name for name in new]) as ready:
+            for name in sorted(dict.fromkeys(old + new), key=_arrival, reverse=True):
+                (self.folder / name).unlink(missing_ok=True)
+            for name, source in zip(new, ready, strict=True):
+                move(source, self.folder / name)
         for emptied in {name.parent for name in old}:
             with suppress(OSError):
                 (self.folder / emptied).rmdir()
 
+    def _ready(self, files: list[Path]) -> AbstractContextManager[Sequence[Location]]:
+        """The files, safely in the folder's own disk or store."""
+        if isinstance(self.folder, Url):
+            return uploads.uploaded(files, self.folder)
+        for file in files:
+            flush(file)
+        return nullcontext(files)
 
-def _arrival(name: Path) -> tuple[bool, bool]:
+
+def _arrival(name: Path) -> tuple[bool, ...]:
     """An order in which, wherever the moving stops, each file that is there can still be shown to be ours."""
-    return name.name in COMPLETION_MARKERS, bool(ownership.companions(name))
+    return name.name in COMPLETION_MARKERS, bool(ownership.companions(name)), name.name == "README.md"
 
 
 @contextmanager
-def lock_output(folder: Path, main_file: Path | None = None) -> Iterator[Output]:
+def lock_output(folder: Location, main_file: Location | None = None) -> Iterator[Output]:
     """Take the folder for this command, or refuse if another has it."""
+    if isinstance(folder, Url):
+        uploads.refuse_if_unwritable(folder)
     if folder.is_file():
         raise UserError(f"{folder} is a file. The output must be a folder.")
     output = Output(folder, main_file)

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from pathlib import Path
 
 from objectplay.core.errors import refuse_if_any
+from objectplay.core.locations import Location, read_start
 from objectplay.training.data.index import FIRST_MEMBER
 
 # What stands near the start of each kind of file, in every release.
@@ -48,7 +48,7 @@ COMPANIONS = {
 MARK_WITHIN_BYTES = 4096
 
 
-def is_ours(path: Path) -> bool:
+def is_ours(path: Location) -> bool:
     if not path.is_file():
         return False
     if path.suffix == ".tar" and is_ours(index := path.with_name("index.json")):
@@ -56,18 +56,17 @@ def is_ours(path: Path) -> bool:
             return path.name in [shard["name"] for shard in json.loads(index.read_bytes())["shards"]]
     if beside := companions(path):
         return any(is_ours(path.with_name(name)) for name in beside)
-    with path.open("rb") as file:
-        start = file.read(MARK_WITHIN_BYTES)
+    start = read_start(path, MARK_WITHIN_BYTES)
     return any(
         fnmatchcase(path.name, name) and re.search(mark, start, re.DOTALL) for name, mark in MARKS.items()
     )
 
 
-def companions(path: Path) -> tuple[str, ...]:
+def companions(path: Location) -> tuple[str, ...]:
     return next((beside for name, beside in COMPANIONS.items() if fnmatchcase(path.name, name)), ())
 
 
-def refuse_to_replace(paths: Iterable[Path]) -> None:
+def refuse_to_replace(paths: Iterable[Location]) -> None:
     """Refuse if any of these paths, which are about to be written, holds something that we did not write."""
     refuse_if_any(
         [f"{path} is in the way: objectplay did not write it." for path in paths if _taken(path)],
@@ -75,5 +74,5 @@ def refuse_to_replace(paths: Iterable[Path]) -> None:
     )
 
 
-def _taken(path: Path) -> bool:
+def _taken(path: Location) -> bool:
     return path.parent.is_file() or ((path.exists() or path.is_symlink()) and not is_ours(path))

@@ -9,7 +9,7 @@ import numpy as np
 
 from objectplay.core.errors import refuse_if_any
 from objectplay.core.files import write_csv
-from objectplay.core.parallel import map_in_threads, stop_if_cancelled
+from objectplay.core.parallel import Pool, stop_if_cancelled
 from objectplay.pipeline.demo.toys import SHAPES, draw, make_toy
 from objectplay.pipeline.media.encode import write_video
 
@@ -25,11 +25,8 @@ def render(folder: Path, *, workers: int) -> None:
         return
     problems: list[str] = []
     videos = list(product(SHAPES, range(OBJECTS), range(3)))
-    done = dict(
-        map_in_threads(
-            lambda v: _render_video(folder, *v), videos, title="demo", workers=workers, problems=problems
-        )
-    )
+    calls = {video: (folder, *video) for video in videos}
+    done = dict(Pool(workers).map(_render_video, calls, title="demo", problems=problems))
     refuse_if_any(problems)
     header = ["video", "class", "object", "frame", "left", "top", "width", "height", "split"]
     write_csv(table, header, (row for video in videos for row in done[video]))

@@ -12,11 +12,12 @@ from av.video.codeccontext import VideoCodecContext
 from av.video.frame import PictureType
 
 from objectplay.core.errors import UserError
+from objectplay.core.locations import Location
 from objectplay.core.parallel import stop_if_cancelled
 from objectplay.pipeline.media.colour import refuse_if_unconvertible
 from objectplay.pipeline.media.container import BadVideo, decode_all, open_video, packets
 from objectplay.pipeline.media.deinterlace import deinterlace, stated_parity
-from objectplay.pipeline.media.frame_folder import read_frames, video_fingerprint
+from objectplay.pipeline.media.frame_folder import fetched_video, read_frames, video_fingerprint
 from objectplay.pipeline.video import VideoInfo
 
 Result = TypeVar("Result")
@@ -27,7 +28,7 @@ class CannotSkip(Exception):
 
 
 def use_frames(
-    path: Path,
+    source: Location,
     info: VideoInfo,
     wanted: Sequence[int],
     use: Callable[[Iterator[av.VideoFrame]], Result],
@@ -40,12 +41,13 @@ def use_frames(
         if video_fingerprint(path) != info.fingerprint:
             raise UserError(f"{path}: has changed since it was scanned. Run the command again.")
 
-    if path.is_dir():
-        return use(checked(read_frames(path, info, wanted)))
-    try:
-        return use(checked(decode_sparsely(path, info, wanted, threads)))
-    except CannotSkip:
-        return use(checked(decode_plainly(path, info, wanted)))
+    with fetched_video(source) as path:
+        if path.is_dir():
+            return use(checked(read_frames(path, info, wanted)))
+        try:
+            return use(checked(decode_sparsely(path, info, wanted, threads)))
+        except CannotSkip:
+            return use(checked(decode_plainly(path, info, wanted)))
 
 
 def decode_plainly(path: Path, info: VideoInfo, wanted: Sequence[int]) -> Iterator[av.VideoFrame]:

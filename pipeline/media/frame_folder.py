@@ -1,18 +1,20 @@
 """A folder of pictures, as a video."""
 
 import configparser
-import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import av
 import cv2
 import numpy as np
 
 from objectplay.core.errors import UserError
-from objectplay.core.files import digest, fingerprint, signature
+from objectplay.core.files import digest, fingerprint
+from objectplay.core.locations import Location, entries, fetched, signature
 from objectplay.core.parallel import stop_if_cancelled
 from objectplay.pipeline.video import MAX_SIDE, Orientation, VideoInfo
 
@@ -30,11 +32,16 @@ def natural_order(name: str) -> tuple[list[str | int], str]:
     return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", name.casefold()))], name
 
 
-def frame_names(folder: Path) -> list[str]:
-    return sorted(filter(is_picture, os.listdir(folder)), key=natural_order)  # noqa: PTH208
+def frame_names(folder: Location) -> list[str]:
+    return sorted((entry.name for entry in entries(folder) if is_picture(entry.name)), key=natural_order)
 
 
-def video_signature(path: Path) -> list[int] | str:
+def fetched_video(source: Location) -> AbstractContextManager[Path]:
+    """The video on this disk, be it a file or a folder."""
+    return fetched(source, is_picture)
+
+
+def video_signature(path: Location) -> list[Any] | str:
     """Changes whenever a video does, be it a file or a folder."""
     if not path.is_dir():
         return signature(path)
@@ -47,11 +54,11 @@ def video_fingerprint(path: Path) -> str:
     return digest([fingerprint(path / name) for name in frame_names(path)])
 
 
-def rate_of(folder: Path, told: float | None) -> Fraction:
+def rate_of(folder: Location, told: float | None) -> Fraction:
     """Frames a second: as told, or as a MOT sequence's seqinfo.ini says."""
     sequence, path = configparser.ConfigParser(), folder.parent / "seqinfo.ini"
     try:
-        sequence.read(path, encoding="utf-8-sig")
+        sequence.read_string(path.read_text("utf-8-sig") if path.is_file() else "")
         rate = told or sequence.getfloat("Sequence", "frameRate", fallback=DEFAULT_RATE)
     except (configparser.Error, ValueError):
         rate = 0

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from importlib import import_module
 from itertools import groupby
-from pathlib import Path
 from typing import Protocol, cast
 
 from objectplay.core.errors import UserError
+from objectplay.core.locations import Location
 from objectplay.pipeline.sources.annotation import Annotation
 from objectplay.pipeline.sources.video_folder import VideoFolder
 
@@ -20,15 +20,15 @@ class Source(Protocol):
     NAME: str  # as index.json and messages give it
     CREDIT: str  # for the data card, if the format belongs to one data set; else empty
 
-    def recognises(self, path: Path) -> bool:
+    def recognises(self, path: Location) -> bool:
         """Whether the file is in this format."""
 
-    def read(self, paths: Sequence[Path], videos: VideoFolder, problems: list[str]) -> list[Annotation]:
+    def read(self, paths: Sequence[Location], videos: VideoFolder, problems: list[str]) -> list[Annotation]:
         """An annotation for each object in each video. A fault is added to `problems`, with its place."""
 
 
 def read_annotations(
-    paths: Sequence[Path], videos: VideoFolder, problems: list[str], *, apart: bool
+    paths: Sequence[Location], videos: VideoFolder, problems: list[str], *, apart: bool
 ) -> tuple[list[Source], list[Annotation]]:
     """The formats of these box files, and their annotations in the order of the files.
 

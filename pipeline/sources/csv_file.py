@@ -5,9 +5,9 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from pathlib import Path
 
 from objectplay.core.errors import UserError
+from objectplay.core.locations import Location
 from objectplay.pipeline.track import Box
 
 BOX_COLUMNS = ("left", "top", "width", "height")
@@ -21,7 +21,7 @@ class BadRow(Exception):
     """What is wrong with one row. The file and the row's number are added to it."""
 
 
-def read_lines(path: Path) -> list[str]:
+def read_lines(path: Location) -> list[str]:
     try:
         return path.read_text(encoding="utf-8-sig").split("\n")
     except UnicodeDecodeError:
@@ -31,7 +31,7 @@ def read_lines(path: Path) -> list[str]:
 class BoxFile:
     """A CSV file with the columns left, top, width and height. Opening it finds its header."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Location) -> None:
         self.path = path
         self._lines = read_lines(path)
         self._header_line, self._delimiter, self.columns = self._find_header()

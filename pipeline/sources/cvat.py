@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
@@ -14,6 +14,7 @@ import numpy as np
 
 from objectplay.core.console import say
 from objectplay.core.errors import UserError
+from objectplay.core.locations import Location
 from objectplay.pipeline.media.frame_folder import frame_names, is_picture
 from objectplay.pipeline.sampling import geometry
 from objectplay.pipeline.sources.annotation import Annotation, Row
@@ -47,18 +48,19 @@ class CvatAnnotation(Annotation):
         return super().to_track(info, problems, dropped)
 
 
-def recognises(path: Path) -> bool:
+def recognises(path: Location) -> bool:
     return path.suffix.lower() in (".xml", ".zip")
 
 
-def read(paths: Sequence[Path], videos: VideoFolder, problems: list[str]) -> list[Annotation]:
+def read(paths: Sequence[Location], videos: VideoFolder, problems: list[str]) -> list[Annotation]:
     return read_each(paths, partial(_read_file, videos), problems)
 
 
-def _read_file(videos: VideoFolder, path: Path) -> list[Annotation]:
+def _read_file(videos: VideoFolder, path: Location) -> list[Annotation]:
     try:
-        file = zipfile.Path(path, "annotations.xml") if path.suffix.lower() == ".zip" else path
-        root = fromstring(file.read_bytes())
+        with path.open("rb") as file:
+            is_zip = path.suffix.lower() == ".zip"
+            root = fromstring(zipfile.Path(file, "annotations.xml").read_bytes() if is_zip else file.read())
     except (ParseError, zipfile.BadZipFile, FileNotFoundError, KeyError) as error:
         raise UserError(f"{path} is not a whole CVAT export ({error}). Export it again.") from None
     if root.tag != "annotations":
@@ -81,7 +83,7 @@ def _read_file(videos: VideoFolder, path: Path) -> list[Annotation]:
     return found
 
 
-def _tasks(root: Element, path: Path) -> dict[str, Task]:
+def _tasks(root: Element, path: Location) -> dict[str, Task]:
     """By id. A project numbers the frames of each subset on from one task to the next."""
     if not (listed := root.findall("meta/project/tasks/task")):
         # A job's export names no video, so the file's own name is tried.
@@ -106,13 +108,15 @@ def _tasks(root: Element, path: Path) -> dict[str, Task]:
     return tasks
 
 
-def _size(element: Element | None, path: Path) -> tuple[float, ...]:
+def _size(element: Element | None, path: Location) -> tuple[float, ...]:
     if element is None:
         return ()
     return tuple(number(element.findtext(s), s, f"{path}, original_size") for s in ("width", "height"))
 
 
-def _read_tracks(elements: list[Element], task: Task, videos: VideoFolder, path: Path) -> list[Annotation]:
+def _read_tracks(
+    elements: list[Element], task: Task, videos: VideoFolder, path: Location
+) -> list[Annotation]:
     tracks: list[Numbered] = []
     for track in elements:
         rows = []
@@ -127,7 +131,7 @@ def _read_tracks(elements: list[Element], task: Task, videos: VideoFolder, path:
     return named(videos, videos.find(str(path), *task.names), tracks, partial(CvatAnnotation, size=task.size))
 
 
-def _read_images(images: list[Element], task: Task, videos: VideoFolder, path: Path) -> list[Annotation]:
+def _read_images(images: list[Element], task: Task, videos: VideoFolder, path: Location) -> list[Annotation]:
     """Such an export has no tracks, so an object is known by its label, and by its group if it has one."""
     by_video = defaultdict(list)
     for image, (video, frame) in zip(images, _frames(images, task, videos, path), strict=True):
@@ -163,7 +167,9 @@ def _read_images(images: list[Element], task: Task, videos: VideoFolder, path: P
     return found
 
 
-def _frames(images: list[Element], task: Task, videos: VideoFolder, path: Path) -> Iterator[tuple[str, int]]:
+def _frames(
+    images: list[Element], task: Task, videos: VideoFolder, path: Location
+) -> Iterator[tuple[str, int]]:
     """Each image's video and frame. CVAT calls a video's frames frame_000000 and so on."""
     names = [PurePosixPath(image.get("name", "").replace("\\", "/")) for image in images]
     if task.size or not any(is_picture(name.name) for name in names):
@@ -184,7 +190,7 @@ def _frames(images: list[Element], task: Task, videos: VideoFolder, path: Path) 
 
 
 def _folder_of(
-    folder: PurePosixPath, files: list[str], task: Task, videos: VideoFolder, path: Path
+    folder: PurePosixPath, files: list[str], task: Task, videos: VideoFolder, path: Location
 ) -> tuple[str, dict[str, int]]:
     """The folder of frames that holds these files, and the number of each of its frames."""
     by_name = next(filter(None, map(videos.matches, (str(folder), *task.names))), videos.names)

@@ -3,10 +3,10 @@
 import math
 import unicodedata
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from objectplay.core.errors import UserError
+from objectplay.core.locations import Location
 from objectplay.pipeline.sources.annotation import Annotation, Row
 from objectplay.pipeline.sources.layout import object_id, own_parts
 from objectplay.pipeline.sources.video_folder import VideoFolder, stem
@@ -22,7 +22,7 @@ class Numbered(NamedTuple):
 
 
 def read_each(
-    paths: Sequence[Path], read: Callable[[Path], list[Annotation]], problems: list[str]
+    paths: Sequence[Location], read: Callable[[Location], list[Annotation]], problems: list[str]
 ) -> list[Annotation]:
     """A file's first fault goes to `problems`. A tool makes the same mistake in every row."""
     found = []

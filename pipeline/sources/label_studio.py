@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import numpy as np
 
 from objectplay.core.errors import UserError
+from objectplay.core.locations import Location
 from objectplay.pipeline.sampling.clock import nearest_frames
 from objectplay.pipeline.sampling.geometry import around_rotated
 from objectplay.pipeline.sources.annotation import Annotation, Row
@@ -63,15 +63,15 @@ class LabelStudioAnnotation(Annotation):
         )
 
 
-def recognises(path: Path) -> bool:
+def recognises(path: Location) -> bool:
     return path.suffix.lower() == ".json"
 
 
-def read(paths: Sequence[Path], videos: VideoFolder, problems: list[str]) -> list[Annotation]:
+def read(paths: Sequence[Location], videos: VideoFolder, problems: list[str]) -> list[Annotation]:
     return read_each(paths, partial(_read_file, videos), problems)
 
 
-def _read_file(videos: VideoFolder, path: Path) -> list[Annotation]:
+def _read_file(videos: VideoFolder, path: Location) -> list[Annotation]:
     try:
         tasks = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:

@@ -9,10 +9,11 @@ import cv2
 import numpy as np
 
 from objectplay.core.errors import UserError
+from objectplay.core.locations import Location, relative
 from objectplay.core.parallel import stop_if_cancelled
 from objectplay.pipeline.media.crop import Cropper
 from objectplay.pipeline.media.decode import decode_plainly
-from objectplay.pipeline.media.frame_folder import SHAPE_TOLERANCE, frame_names, read_picture
+from objectplay.pipeline.media.frame_folder import SHAPE_TOLERANCE, fetched_video, frame_names, read_picture
 from objectplay.pipeline.media.inspect import inspect_video
 from objectplay.pipeline.sources.annotation import Annotation, Row
 from objectplay.pipeline.sources.exports import Numbered, named
@@ -29,12 +30,12 @@ SOFT = "soft"
 Boxes = dict[str, list[tuple[int, Box | None]]]  # by object: each frame that has a mask, and its box
 
 
-def masks_of(videos: VideoFolder, video: str) -> Path:
+def masks_of(videos: VideoFolder, video: str) -> Location:
     """The folder or the video that holds a video's masks."""
     path = (videos.root / stem(video)).absolute()
     places = [path.with_name(f"{path.name}_masks"), path.parent / "masks" / path.name]
-    if "JPEGImages" in path.parts:
-        places.append(Path(*("Annotations" if part == "JPEGImages" else part for part in path.parts)))
+    for above in (parent for parent in path.parents if parent.name == "JPEGImages"):
+        places.append(above.with_name("Annotations") / relative(path, above))
     if path.name in PICTURES_OF_A_SEQUENCE or videos.is_alone(video):
         places += [path.with_name("masks"), path.with_name("mask_video.mkv")]
     for place in places:
@@ -45,8 +46,13 @@ def masks_of(videos: VideoFolder, video: str) -> Path:
     )
 
 
-def read_boxes(path: Path, info: VideoInfo, masks: Path) -> Boxes:
+def read_boxes(video: Location, info: VideoInfo, masks: Location) -> Boxes:
     """The box around each object's pixels."""
+    with fetched_video(masks) as local_masks, fetched_video(video) as path:
+        return _read_boxes(path, info, local_masks)
+
+
+def _read_boxes(path: Path, info: VideoInfo, masks: Path) -> Boxes:
     frames: list[int] = []
     found: dict[str, dict[int, Box]] = defaultdict(dict)
     for frame, where, values, are_ids in _masks(path, info, masks):

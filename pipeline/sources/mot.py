@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
-from pathlib import Path
 
 from objectplay.core.errors import UserError
+from objectplay.core.locations import Location
 from objectplay.pipeline.sources.annotation import Annotation, Row
 from objectplay.pipeline.sources.csv_file import read_lines
 from objectplay.pipeline.sources.exports import Numbered, frame_number, named, number, read_each, sized
@@ -18,18 +18,18 @@ NAME, CREDIT = "MOT", ""
 WITH_CLASS_AND_VISIBILITY = 9
 
 
-def recognises(path: Path) -> bool:
+def recognises(path: Location) -> bool:
     if path.suffix.lower() != ".txt":
         return False
     first = next(filter(str.strip, read_lines(path)), "")
     return path.name == "gt.txt" or bool(re.fullmatch(r"[-\d.,\s]+", first) and first.count(",") >= 5)
 
 
-def read(paths: Sequence[Path], videos: VideoFolder, problems: list[str]) -> list[Annotation]:
+def read(paths: Sequence[Location], videos: VideoFolder, problems: list[str]) -> list[Annotation]:
     return read_each(paths, partial(_read_file, videos), problems)
 
 
-def _read_file(videos: VideoFolder, path: Path) -> list[Annotation]:
+def _read_file(videos: VideoFolder, path: Location) -> list[Annotation]:
     rows: dict[int, list[Row]] = defaultdict(list)
     class_ids: dict[int, int] = {}
     for line_number, line in enumerate(read_lines(path), start=1):
@@ -63,7 +63,7 @@ def _read_file(videos: VideoFolder, path: Path) -> list[Annotation]:
     )
 
 
-def _class_names(path: Path, used: set[int]) -> dict[int, str]:
+def _class_names(path: Location, used: set[int]) -> dict[int, str]:
     """From the labels.txt that CVAT writes. Without it, the numbers, if there are several."""
     if not (labels := path.with_name("labels.txt")).exists():
         return {class_id: str(class_id) for class_id in used if len(used) > 1}

@@ -3,10 +3,11 @@
 import unicodedata
 from collections.abc import Sequence
 from functools import cache, partial
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from pathlib import PurePosixPath, PureWindowsPath
 
 from objectplay.core.errors import UserError
 from objectplay.core.files import as_typed
+from objectplay.core.locations import Location
 from objectplay.pipeline.sources.annotation import Annotation, Row
 from objectplay.pipeline.sources.csv_file import BOX_COLUMNS, BadRow, BoxFile
 from objectplay.pipeline.sources.layout import Labels, object_id
@@ -18,11 +19,11 @@ LABELS = ("class", "object", "split", "motion")
 Cells = tuple[tuple[str, str], ...]  # a row's labels, each with its column
 
 
-def recognises(path: Path) -> bool:
+def recognises(path: Location) -> bool:
     return True
 
 
-def read(paths: Sequence[Path], videos: VideoFolder, problems: list[str]) -> list[Annotation]:
+def read(paths: Sequence[Location], videos: VideoFolder, problems: list[str]) -> list[Annotation]:
     annotations: dict[tuple[str, str], Annotation] = {}
 
     @cache

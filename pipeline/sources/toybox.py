@@ -1,17 +1,16 @@
 """All that is particular to Toybox: its file names, its clock, its split and its faulty boxes."""
 
-import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import cache, partial
-from pathlib import Path
 
 import numpy as np
 
 from objectplay.core.errors import UserError
+from objectplay.core.locations import Location, walk
 from objectplay.pipeline.sources.annotation import Annotation, Row
 from objectplay.pipeline.sources.csv_file import BadRow, BoxFile
 from objectplay.pipeline.sources.video_folder import VideoFolder
@@ -102,11 +101,11 @@ def _repair(rows: list[Row], dropped: Counter[str]) -> list[Row]:
     ]
 
 
-def recognises(path: Path) -> bool:
+def recognises(path: Location) -> bool:
     return set(COLUMNS) <= set(BoxFile(path).columns)
 
 
-def read(paths: Sequence[Path], videos: VideoFolder, problems: list[str]) -> list[Annotation]:
+def read(paths: Sequence[Location], videos: VideoFolder, problems: list[str]) -> list[Annotation]:
     on_disk = _find_videos(videos.root)
     annotations: dict[str, Annotation] = {}
 
@@ -136,11 +135,10 @@ def read(paths: Sequence[Path], videos: VideoFolder, problems: list[str]) -> lis
     return list(annotations.values())
 
 
-def _find_videos(videos: Path) -> dict[tuple[str, str], list[str]]:
+def _find_videos(videos: Location) -> dict[tuple[str, str], list[str]]:
     """Video names by object and motion. The folder names the object, as some files name the wrong one."""
     found = defaultdict(list)
-    for folder, _, names in os.walk(videos, followlinks=True):
-        relative = Path(folder).relative_to(videos)
+    for relative, names in walk(videos):
         of_object = _FOLDER.fullmatch(relative.name.lower())
         for name in sorted(names):
             if match := _FILE.fullmatch(name.lower()):

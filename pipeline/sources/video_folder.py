@@ -1,6 +1,5 @@
 """The video folder: which videos it holds, which one a box file means, and what their paths say."""
 
-import os
 import re
 import unicodedata
 from collections import Counter, defaultdict
@@ -8,9 +7,10 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import takewhile
 from operator import eq
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 from objectplay.core.errors import UserError, suggest
+from objectplay.core.locations import Location, entries, relative
 from objectplay.pipeline.media.frame_folder import is_picture
 from objectplay.pipeline.sources.layout import PICTURES_OF_A_SEQUENCE, Labels, labels_of, own_parts
 
@@ -30,13 +30,13 @@ MAX_CANDIDATES_LISTED = 10
 class VideoFolder:
     """Videos are named by their paths within it. It is listed only when a name is not such a path."""
 
-    def __init__(self, root: Path, layout: str = "") -> None:
+    def __init__(self, root: Location, layout: str = "") -> None:
         self.root, self.layout = root, layout
 
     @cached_property
     def names(self) -> list[str]:
         """Every video: the files with a video's suffix, and the folders of frames."""
-        found = sorted(path.relative_to(self.root).as_posix() for path in _walk(self.root, ()))
+        found = sorted(relative(path, self.root).as_posix() for path in _walk(self.root, ()))
         if found == ["."]:
             raise UserError(
                 f"{self.root} holds frames. Give the folder above it: a folder of frames is one video."
@@ -113,13 +113,13 @@ def _comparable(name: str) -> list[str]:
     return [part.strip() for part in parts if part not in ("", ".")]
 
 
-def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+def _walk(folder: Location, above: tuple[Location, ...]) -> Iterator[Location]:
     if (real := folder.resolve()) in above:  # a link back up
         return
-    entries = [entry for entry in os.scandir(folder) if not _SKIPPED.fullmatch(entry.name)]
-    folders = [entry.name for entry in entries if entry.is_dir()]
+    within = [entry for entry in entries(folder) if not _SKIPPED.fullmatch(entry.name)]
+    folders = [entry.name for entry in within if entry.is_dir()]
     # A link whose target is gone counts, so that it is reported.
-    videos = [folder / e.name for e in entries if _SUFFIX.search(e.name) and not e.is_dir()]
+    videos = [folder / e.name for e in within if _SUFFIX.search(e.name) and not e.is_dir()]
     # Beside a sequence's pictures lie other pictures of it, such as depth maps.
     sequence = [name for name in folders if name in PICTURES_OF_A_SEQUENCE and _holds_frames(folder / name)]
     for name in folders:
@@ -129,5 +129,5 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
     yield from videos or [folder] * _holds_frames(folder)
 
 
-def _holds_frames(folder: Path) -> bool:
-    return sum(map(is_picture, os.listdir(folder))) > 1  # noqa: PTH208
+def _holds_frames(folder: Location) -> bool:
+    return sum(is_picture(entry.name) for entry in entries(folder)) > 1

@@ -9,9 +9,10 @@ import cv2
 import numpy as np
 
 from objectplay.core.console import say
-from objectplay.core.errors import UserError, refuse_if_any
-from objectplay.core.files import atomic, digest
-from objectplay.core.parallel import map_in_threads
+from objectplay.core.errors import UserError
+from objectplay.core.files import digest
+from objectplay.core.locations import Location
+from objectplay.core.parallel import Pool
 from objectplay.pipeline.manifest import Manifest
 from objectplay.pipeline.media.crop import Cropper, to_jpeg
 from objectplay.pipeline.media.decode import use_frames
@@ -25,14 +26,14 @@ FindEarlier = Callable[[VideoCrops, VideoInfo], Path | None]
 
 
 def extract(
-    videos: Path,
+    videos: Location,
     manifest: Path,
     boxes: Path,
     settings: Crops,
     out: Path,
     *,
     cache: Path,
-    workers: int,
+    pool: Pool,
     find_earlier: FindEarlier | None = None,
 ) -> None:
     """Write `out/crops/` and `out/crops.parquet`, with a JPEG for each row of `boxes`.
@@ -55,22 +56,17 @@ def extract(
     # The largest first, so that no core is left alone with a long video at the end.
     todo = sorted((name for name in files if not files[name].exists()), key=lambda n: -infos[n].size_bytes)
     say(f"Decoding {len(todo)} of {len(files)} videos.")
-    threads = min(max(1, workers // max(1, len(todo))), 16)
-    cv2.setNumThreads(1)
-
-    def job(name: str) -> None:
-        extract_video(videos / name, infos[name], wanted[name], settings, files[name], threads=threads)
-
-    problems: list[str] = []
-    list(map_in_threads(job, todo, title="extract", workers=workers, problems=problems))
-    refuse_if_any(problems, "Restore each such video, or leave it out with the profile's `exclude`.")
+    threads = min(pool.threads_for(len(todo)), 16)
+    calls = {files[name]: (videos / name, infos[name], wanted[name], settings, threads) for name in todo}
+    pool.write(extract_video, calls, title="extract")
     crop_files.gather(wanted, files, {"size": settings.size, "quality": settings.quality}, out)
 
 
 def extract_video(
-    path: Path, video: VideoInfo, crops: VideoCrops, settings: Crops, out: Path, *, threads: int
+    out: Path, path: Location, video: VideoInfo, crops: VideoCrops, settings: Crops, threads: int
 ) -> None:
-    """Write one video's crop file, whole or not at all."""
+    """The job for one video: write its crop file."""
+    cv2.setNumThreads(1)
     cropper = Cropper(video)
     numbers, crops_in_frame = (values.tolist() for values in np.unique(crops.frames, return_counts=True))
 
@@ -83,9 +79,6 @@ def extract_video(
 
     def write(decoded: Iterator[av.VideoFrame]) -> None:
         frames = (same for pair in zip(decoded, crops_in_frame, strict=True) for same in repeat(*pair))
-        with atomic(out) as partial:
-            crop_files.write(
-                partial, (jpeg(*c) for c in zip(frames, crops.frames, crops.rectangles, strict=True))
-            )
+        crop_files.write(out, (jpeg(*c) for c in zip(frames, crops.frames, crops.rectangles, strict=True)))
 
     use_frames(path, video, numbers, write, threads)

@@ -9,9 +9,10 @@ import pyarrow.parquet as pq
 from objectplay.core.console import say
 from objectplay.core.errors import UserError
 from objectplay.core.files import read_json
+from objectplay.core.locations import Location
 
 
-def report_moved_objects(old: Path, new: Path) -> None:
+def report_moved_objects(old: Location, new: Path) -> None:
     """Compare two folders of shards. Nothing is said where the user asked for another split."""
     (old_split, before), (new_split, after) = _sides(old), _sides(new)
     moved = [
@@ -26,11 +27,13 @@ def report_moved_objects(old: Path, new: Path) -> None:
         )
 
 
-def _sides(shards: Path) -> tuple[object, dict[str, str]]:
+def _sides(shards: Location) -> tuple[object, dict[str, str]]:
     """The split's settings and each object's side, from the first rate that can be read."""
-    for index in sorted(shards.glob("*fps/index.json")):
+    indexes: list[Location] = list(shards.glob("*fps/index.json"))
+    for index in sorted(indexes):
         with suppress(UserError, OSError, LookupError, TypeError, pa.ArrowException):
-            rows = pq.ParquetFile(index.with_name("samples.parquet")).read(["object", "split"]).to_pydict()
+            with index.with_name("samples.parquet").open("rb") as file:
+                rows = pq.ParquetFile(file).read(["object", "split"]).to_pydict()
             return read_json(index)["settings"]["split"], dict(
                 zip(rows["object"], rows["split"], strict=True)
             )

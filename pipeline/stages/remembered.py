@@ -1,17 +1,22 @@
 """A job for each video, whose result is kept for as long as the video's files stay as they are."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from objectplay.core.files import write_text
-from objectplay.core.parallel import map_in_threads
+from objectplay.core.parallel import Arguments, Job, Pool
 
 
 def remembered(
-    job: Callable[[str], Any], signatures: Mapping[str, Any], log: Path, workers: int, problems: list[str]
+    job: Job,
+    calls: Mapping[str, Arguments],
+    signatures: Mapping[str, Any],
+    log: Path,
+    pool: Pool,
+    problems: list[str],
 ) -> dict[str, Any]:
     """Each name's result, as JSON gives it back. `log` has a line for each, written as it finishes."""
     results, still_true = {}, []
@@ -25,9 +30,9 @@ def remembered(
     if still_true != lines:
         write_text(log, "".join(still_true))
 
-    new = [name for name in signatures if name not in results]
+    new = {name: calls[name] for name in signatures if name not in results}
     with log.open("a", buffering=1) as file:
-        for name, found in map_in_threads(job, new, title="scan", workers=workers, problems=problems):
+        for name, found in pool.map(job, new, title="scan", problems=problems):
             file.write((line := json.dumps([name, signatures[name], found])) + "\n")
             results[name] = json.loads(line)[2]
     return results

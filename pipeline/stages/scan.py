@@ -2,13 +2,16 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
 from objectplay.core.errors import NoVideos, UserError, refuse_if_any, suggest
 from objectplay.core.files import fingerprint
+from objectplay.core.locations import Location, listed
+from objectplay.core.parallel import BAD_VIDEO_REMEDY, Pool
 from objectplay.pipeline.manifest import Manifest
-from objectplay.pipeline.media.frame_folder import inspect_folder, rate_of, video_signature
+from objectplay.pipeline.media.frame_folder import fetched_video, inspect_folder, rate_of, video_signature
 from objectplay.pipeline.media.inspect import inspect_video
 from objectplay.pipeline.settings import Inputs
 from objectplay.pipeline.sources import frame_size, masks, whole
@@ -19,19 +22,19 @@ from objectplay.pipeline.stages.remembered import remembered
 from objectplay.pipeline.video import VideoInfo
 
 MAX_ROWS_LISTED = 100
-BAD_VIDEO_REMEDY = "Restore each missing or damaged video, or leave it out with the profile's `exclude`."
 
 
-def scan(inputs: Inputs, *, cache: Path, workers: int, only: str = "") -> Manifest:
+def scan(inputs: Inputs, *, cache: Path, pool: Pool, only: str = "") -> Manifest:
     """What is learnt of a video stays in `cache`, so it is read only once.
 
     `only` names the one video to scan, by its path or the end of it.
     """
-    root = inputs.videos
+    root = listed(inputs.videos)
+    remedy = "Correct the path, or attach its disk." if isinstance(root, Path) else "Correct the URL."
     if not root.is_dir():
-        raise NoVideos(f"{root}: no such video folder. Correct the path, or attach its disk.")
+        raise NoVideos(f"{root}: no such video folder. {remedy}")
     if not any(root.iterdir()):
-        raise NoVideos(f"{root} is empty. Correct the path, or attach its disk.")
+        raise NoVideos(f"{root} is empty. {remedy}")
     problems: list[str] = []
     videos = VideoFolder(root, inputs.layout)
     listing = list_objects(inputs, videos, problems)
@@ -39,17 +42,17 @@ def scan(inputs: Inputs, *, cache: Path, workers: int, only: str = "") -> Manife
     if annotations and not problems and not any((root / one.video).exists() for one in annotations):
         raise NoVideos(
             f"{root} holds none of the {len({one.video for one in annotations}):,} videos, such as "
-            f"{annotations[0].video}. Correct the path, or attach its disk."
+            f"{annotations[0].video}. {remedy}"
         )
     bad_videos: list[str] = []
-    infos = _inspect_all(inputs, annotations, cache, workers, bad_videos)
+    infos = _inspect_all(root, inputs.frame_rate, annotations, cache, pool, bad_videos)
     annotations = [one for one in annotations if one.video in infos]
     given, without = [one for one in annotations if one.rows], [one for one in annotations if not one.rows]
     if inputs.keyword == "whole":
         without = [whole.central_square(one, infos[one.video]) for one in without]
     elif inputs.keyword == "masks":
         without = _from_masks(
-            videos, {one.video: infos[one.video] for one in without}, cache, workers, bad_videos
+            videos, {one.video: infos[one.video] for one in without}, cache, pool, bad_videos
         )
     dropped = Counter(after_end=0, collapsed_at_end=0)
     tracks = to_tracks(given + without, infos, problems, dropped, later_wins=inputs.keyword == "auto")
@@ -77,7 +80,7 @@ def scan(inputs: Inputs, *, cache: Path, workers: int, only: str = "") -> Manife
     )
 
 
-def _of_video(annotations: list[Annotation], root: Path, name: str) -> list[Annotation]:
+def _of_video(annotations: list[Annotation], root: Location, name: str) -> list[Annotation]:
     names = sorted({one.video for one in annotations})
     found = [name] if name in names else [n for n in names if f"/{root / n}".endswith(f"/{name}")]
     if len(found) != 1:
@@ -88,30 +91,36 @@ def _of_video(annotations: list[Annotation], root: Path, name: str) -> list[Anno
 
 
 def _inspect_all(
-    inputs: Inputs, annotations: Sequence[Annotation], cache: Path, workers: int, problems: list[str]
+    root: Location,
+    frame_rate: float | None,
+    annotations: Sequence[Annotation],
+    cache: Path,
+    pool: Pool,
+    problems: list[str],
 ) -> dict[str, VideoInfo]:
     signatures: dict[str, Any] = {}
-    rates = {}
+    calls = {}
     for name, one in sorted({one.video: one for one in annotations}.items()):
         try:
-            signatures[name] = video_signature(path := inputs.videos / name)
+            signatures[name] = video_signature(path := root / name)
         except (FileNotFoundError, NotADirectoryError):
             problems.append(f"{path}: no such video (named in {one.where}).")
             continue
-        if path.is_dir():
-            rates[name] = rate_of(path, inputs.frame_rate)
-            signatures[name] += f" at {rates[name]} fps"
-
-    def inspect(name: str) -> dict[str, Any]:
-        path = inputs.videos / name
-        return vars(inspect_folder(path, rates[name]) if name in rates else inspect_video(path))
-
-    found = remembered(inspect, signatures, cache / "videos.jsonl", workers, problems)
+        calls[name] = path, (rate := rate_of(path, frame_rate) if path.is_dir() else None)
+        if rate:
+            signatures[name] += f" at {rate} fps"
+    found = remembered(inspect, calls, signatures, cache / "videos.jsonl", pool, problems)
     return {name: VideoInfo.from_json(stored) for name, stored in found.items()}
 
 
+def inspect(video: Location, frame_rate: Fraction | None) -> dict[str, Any]:
+    """The job for one video. A folder of frames has a `frame_rate`."""
+    with fetched_video(video) as path:
+        return vars(inspect_folder(path, frame_rate) if frame_rate else inspect_video(path))
+
+
 def _from_masks(
-    videos: VideoFolder, infos: dict[str, VideoInfo], cache: Path, workers: int, problems: list[str]
+    videos: VideoFolder, infos: dict[str, VideoInfo], cache: Path, pool: Pool, problems: list[str]
 ) -> list[Annotation]:
     places = {}
     for name in infos:
@@ -122,9 +131,6 @@ def _from_masks(
     signatures = {
         name: [video_signature(p) for p in (videos.root / name, place)] for name, place in places.items()
     }
-
-    def read(name: str) -> masks.Boxes:
-        return masks.read_boxes(videos.root / name, infos[name], places[name])
-
-    found = remembered(read, signatures, cache / "masks.jsonl", workers, problems)
+    calls = {name: (videos.root / name, infos[name], place) for name, place in places.items()}
+    found = remembered(masks.read_boxes, calls, signatures, cache / "masks.jsonl", pool, problems)
     return [one for name, boxes in found.items() for one in masks.annotations(videos, name, boxes)]

@@ -1,20 +1,25 @@
 """The track stage: complete each track with the model's boxes."""
 
+import json
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
+from uuid import uuid4
 
 import cv2
 
 from objectplay.core.console import say
-from objectplay.core.errors import NoVideos, UserError, refuse_if_any
-from objectplay.core.files import digest, read_json, write_json
-from objectplay.core.parallel import map_in_threads
+from objectplay.core.errors import Fatal, NoVideos, UserError
+from objectplay.core.files import digest, read_json
+from objectplay.core.locations import Location
+from objectplay.core.parallel import Pool
 from objectplay.pipeline.manifest import Manifest
-from objectplay.pipeline.track import Track
+from objectplay.pipeline.track import Box, Track
 from objectplay.pipeline.tracking.completion import given_boxes, is_dropped
 from objectplay.pipeline.tracking.follow import Followed, follow, frames_to_track
+from objectplay.pipeline.video import VideoInfo
 
 if TYPE_CHECKING:
     from objectplay.pipeline.tracking.model import Model
@@ -22,9 +27,29 @@ if TYPE_CHECKING:
 # Videos at once. One for each core is fastest, until their Python code starts to wait for the interpreter.
 MAX_AT_ONCE = 4
 
+_opened: dict[str, "Model"] = {}
+_opening = threading.Lock()
+
+
+class _SharedModel(NamedTuple):
+    """Each process opens it once for a command, at its first video."""
+
+    open: Callable[[], "Model"]
+    command: str
+
+    def get(self) -> "Model":
+        with _opening:
+            if self.command not in _opened:
+                _opened.clear()
+                try:
+                    _opened[self.command] = self.open()
+                except UserError as error:
+                    raise Fatal(error) from None
+            return _opened[self.command]
+
 
 def follow_all(
-    videos: Path, manifest: Manifest, open_model: Callable[[], "Model"], *, cache: Path, workers: int
+    videos: Location, manifest: Manifest, open_model: Callable[[], "Model"], *, cache: Path, pool: Pool
 ) -> list[Followed]:
     """What the model sees of each track. It is kept in `cache` by the video's content and the given boxes."""
     tracker = manifest.tracker_weights or manifest.tracker
@@ -42,30 +67,30 @@ def follow_all(
     say(f"Tracking {len({track.video for track in todo.values()})} of {len(manifest.videos)} videos.")
     if not videos.is_dir():
         raise NoVideos(f"{videos}: no such video folder. Correct the path, or attach its disk.")
-    if todo:
-        _follow_each(videos, manifest, todo, open_model(), cache, workers)
+    threads = pool.threads_for(min(len(todo), MAX_AT_ONCE))
+    pool, model = pool.at_most(MAX_AT_ONCE), _SharedModel(open_model, uuid4().hex)
+    # The longest first, so that no core is left alone with one at the end.
+    calls = {
+        file: (videos / track.video, manifest.videos[track.video], given_boxes(track), model, threads)
+        for file, track in sorted(
+            todo.items(), key=lambda item: -manifest.videos[item[1].video].seconds()[-1]
+        )
+    }
+    try:
+        pool.write(follow_video, calls, title="track")
+    finally:
+        _opened.clear()
     return [Followed(**read_json(result)) if isinstance(result, Path) else result for result in results]
 
 
-def _follow_each(
-    videos: Path, manifest: Manifest, todo: dict[Path, Track], model: "Model", scratch: Path, workers: int
+def follow_video(
+    out: Path, path: Location, video: VideoInfo, given: dict[int, Box], shared: _SharedModel, threads: int
 ) -> None:
-    at_once = min(workers, len(todo), MAX_AT_ONCE)
+    """The job for one track: write what the model saw."""
     cv2.setNumThreads(1)
-
-    def job(file: Path) -> None:
-        track = todo[file]
-        model.use_threads(workers // at_once)
-        followed = follow(
-            model, videos / track.video, manifest.videos[track.video], given_boxes(track), scratch
-        )
-        write_json(file, vars(followed))
-
-    # The longest first, so that no core is left alone with one at the end.
-    files = sorted(todo, key=lambda file: -manifest.videos[todo[file].video].seconds()[-1])
-    problems: list[str] = []
-    list(map_in_threads(job, files, title="track", workers=at_once, problems=problems))
-    refuse_if_any(problems, "Restore each such video, or leave it out with the profile's `exclude`.")
+    model = shared.get()
+    model.use_threads(threads)
+    out.write_text(json.dumps(vars(follow(model, path, video, given, out.parent))))
 
 
 def _read(file: Path) -> Followed | None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from objectplay.core.locations import Location
 from objectplay.pipeline.sampling import clock, geometry
 from objectplay.pipeline.track import Box
 from objectplay.pipeline.tracking.find import search
@@ -38,7 +39,9 @@ def frames_to_track(video: VideoInfo, given: dict[int, Box]) -> list[int]:
     )
 
 
-def follow(model: "Model", path: Path, video: VideoInfo, given: dict[int, Box], scratch: Path) -> Followed:
+def follow(
+    model: "Model", path: Location, video: VideoInfo, given: dict[int, Box], scratch: Path
+) -> Followed:
     """Each frame is reached from the nearest given box. Without any, the object is searched for."""
     frames, size = frames_to_track(video, given), np.tile([video.width, video.height], 2)
     boxes: list[np.ndarray | None] = [None] * len(frames)

@@ -11,9 +11,9 @@ import av
 import cv2
 import numpy as np
 
-from objectplay.core.errors import refuse_if_any
-from objectplay.core.files import digest, write_text
-from objectplay.core.parallel import map_in_threads
+from objectplay.core.files import digest
+from objectplay.core.locations import Location
+from objectplay.core.parallel import Pool
 from objectplay.pipeline.media.crop import Cropper
 from objectplay.pipeline.media.decode import use_frames
 from objectplay.pipeline.track import Track
@@ -39,13 +39,13 @@ class _Entry:
 
 
 def write_page(
-    root: Path,
+    root: Location,
     videos: Mapping[str, VideoInfo],
     tracks: Sequence[tuple[Track, Followed]],
     out: Path,
     *,
     cache: Path,
-    workers: int,
+    pool: Pool,
 ) -> None:
     """Each strip's pictures stay in `cache`, so that a fix decodes only its own video."""
     entries = []
@@ -66,14 +66,12 @@ def write_page(
     ]
     for outdated in set(cache.iterdir()) - set(files):
         outdated.unlink()
-
-    def draw(place: int) -> None:
-        write_text(files[place], _strip(root / names[place], videos[names[place]], shown[place], side))
-
-    problems: list[str] = []
-    todo = list({file: place for place, file in enumerate(files) if not file.exists()}.values())
-    list(map_in_threads(draw, todo, title="page", workers=workers, problems=problems))
-    refuse_if_any(problems, "Restore each such video, or leave it out with the profile's `exclude`.")
+    calls = {
+        file: (root / name, videos[name], frames, side)
+        for file, name, frames in zip(files, names, shown, strict=False)
+        if not file.exists()
+    }
+    pool.write(draw_strip, calls, title="page")
 
     shown += [[]] * (len(entries) - len(shown))
     data = [_describe(e, videos[e.given.video], frames) for e, frames in zip(entries, shown, strict=True)]
@@ -101,8 +99,8 @@ def _spread(frames: list[int], count: int) -> list[int]:
     return [frames[place] for place in places]
 
 
-def _strip(path: Path, video: VideoInfo, frames: list[int], side: int) -> str:
-    """The frames as WebP in base64, parted by spaces."""
+def draw_strip(out: Path, path: Location, video: VideoInfo, frames: list[int], side: int) -> None:
+    """The job for one track: write its frames as WebP in base64, parted by spaces."""
     cropper, shape = (
         Cropper.for_thumbnails(video, side),
         np.array([video.width * video.pixel_aspect, video.height]),
@@ -114,7 +112,7 @@ def _strip(path: Path, video: VideoInfo, frames: list[int], side: int) -> str:
         files = (cv2.imencode(".webp", picture, [cv2.IMWRITE_WEBP_QUALITY, 60])[1] for picture in small)
         return b" ".join(base64.b64encode(file.tobytes()) for file in files).decode()
 
-    return use_frames(path, video, frames, encode)
+    out.write_text(use_frames(path, video, frames, encode))
 
 
 def _describe(entry: _Entry, video: VideoInfo, shown: list[int]) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from tempfile import TemporaryFile
 import av
 import numpy as np
 
+from objectplay.core.locations import Location
 from objectplay.core.parallel import stop_if_cancelled
 from objectplay.pipeline.media.crop import Cropper, resize
 from objectplay.pipeline.media.decode import use_frames
@@ -21,7 +22,7 @@ Pictures = Callable[[int], np.ndarray]  # by place among the frames
 
 
 @contextmanager
-def pictures_of(path: Path, video: VideoInfo, frames: Sequence[int], scratch: Path) -> Iterator[Pictures]:
+def pictures_of(path: Location, video: VideoInfo, frames: Sequence[int], scratch: Path) -> Iterator[Pictures]:
     cropper = Cropper.for_thumbnails(video, SIDE)
     with TemporaryFile(dir=scratch) as file:
 

@@ -16,6 +16,7 @@ import torch
 
 from benchmarks.stand_ins import write_crops, write_shards
 from objectplay.core.files import read_csv, read_json, write_json
+from objectplay.core.parallel import Pool
 from objectplay.pipeline.manifest import Manifest
 from objectplay.pipeline.settings import Crops, Inputs, Split
 from objectplay.pipeline.stages import tables
@@ -54,7 +55,7 @@ def of_the_pipeline(folder):
         (folder / name).mkdir()
     manifest, table = folder / "manifest.json", folder / "boxes.parquet"
     box_files = [write_boxes(folder / "boxes.csv", rows)]
-    scan(Inputs(folder / "videos", box_files, ["3.mp4"], "Me"), cache=folder / "probes", workers=1).save(
+    scan(Inputs(folder / "videos", box_files, ["3.mp4"], "Me"), cache=folder / "probes", pool=Pool(1)).save(
         manifest
     )
     scanned = read_json(manifest)
@@ -64,7 +65,7 @@ def of_the_pipeline(folder):
     samples, note = tables.load(table)
     note["videos"] = dict.fromkeys(note["videos"])
     settings = Crops(rates=[1, 3], size=32, quality=95)
-    extract(folder / "videos", manifest, table, settings, folder, cache=folder / "parts", workers=1)
+    extract(folder / "videos", manifest, table, settings, folder, cache=folder / "parts", pool=Pool(1))
     places = tables.load(folder / "crops.parquet")[0].to_pylist()
     jpegs = (
         np.fromfile(folder / "crops" / p["file"], np.uint8, p["size"], offset=p["offset"]) for p in places
@@ -98,9 +99,9 @@ def _tracked(folder):
     given = write_boxes(folder / "given.csv", [("toy/1.mp4", "toy", 1, 31, *red_box(31))])
     (folder / "scanned").mkdir()
     manifest = scan(
-        Inputs(folder / "scene", [Path("auto"), given], [], ""), cache=folder / "scanned", workers=1
+        Inputs(folder / "scene", [Path("auto"), given], [], ""), cache=folder / "scanned", pool=Pool(1)
     )
-    (followed,) = follow_all(folder / "scene", manifest, ColourModel, cache=folder / "scanned", workers=1)
+    (followed,) = follow_all(folder / "scene", manifest, ColourModel, cache=folder / "scanned", pool=Pool(1))
     return [complete(manifest.tracks[0], followed)]
 
 

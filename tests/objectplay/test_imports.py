@@ -21,7 +21,7 @@ LAYERS = [
     "params report",
     "stages",
     "revisions",
-    "workspace",
+    "workspace cluster",
     "jobs",
     "repro",
     "study upgrade",

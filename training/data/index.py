@@ -4,14 +4,15 @@ import re
 from pathlib import Path
 from typing import Any
 
-from objectplay.core.errors import UserError
+from objectplay.core.errors import Fatal, UserError
 from objectplay.core.files import digest, read_json
+from objectplay.core.locations import Location, read_start
 
 FORMAT_VERSION = 1
 FIRST_MEMBER = rb"^\w*[0-9a-f]{12}_\d{6}\.jpg\0"
 
 
-def rate_folders(path: Path) -> dict[int, Path]:
+def rate_folders(path: Location) -> dict[int, Location]:
     """The folder of each rate. `path` is their parent, or one of them."""
     found = {}
     if _holds_shards(path) and (path / "index.json").exists():
@@ -20,7 +21,13 @@ def rate_folders(path: Path) -> dict[int, Path]:
         if path.resolve().name != f"{rate}fps":
             return found
         path = path.resolve().parent
-    for folder in path.glob("*fps"):
+    try:
+        folders: list[Location] = list(path.glob("*fps"))
+    except Fatal:  # a key or a web server may open only the one folder
+        if not found:
+            raise
+        folders = []
+    for folder in folders:
         if folder.name[:-3].isdecimal() and _holds_shards(folder):
             found.setdefault(int(folder.name[:-3]), folder)
     if not found:
@@ -28,7 +35,7 @@ def rate_folders(path: Path) -> dict[int, Path]:
     return dict(sorted(found.items()))
 
 
-def own_rate(path: Path, preferred: int = 0) -> int:
+def own_rate(path: Location, preferred: int = 0) -> int:
     """The rate of one rate's folder. Of their parent, the preferred one, or else the lowest."""
     folders = rate_folders(path)
     return next(
@@ -37,11 +44,11 @@ def own_rate(path: Path, preferred: int = 0) -> int:
     )
 
 
-def holds_any_shards(path: Path) -> bool:
+def holds_any_shards(path: Location) -> bool:
     return any(map(_holds_shards, [path, *path.glob("*fps")]))
 
 
-def _holds_shards(folder: Path) -> bool:
+def _holds_shards(folder: Location) -> bool:
     """Whole or not. A folder with only a user's files is no rate, whatever its name."""
     index = folder / "index.json"
     if index.is_file() and b'"samples_sha256"' in index.read_bytes():
@@ -49,19 +56,15 @@ def _holds_shards(folder: Path) -> bool:
     return any(map(starts_with_a_sample, folder.glob("*-000000.tar")))
 
 
-def starts_with_a_sample(tar: Path) -> bool:
+def starts_with_a_sample(tar: Location) -> bool:
     """Whether the first member has a name such as objectplay gives."""
-    with tar.open("rb") as file:
-        return bool(re.match(FIRST_MEMBER, file.read(100)))
+    return bool(re.match(FIRST_MEMBER, read_start(tar, 100)))
 
 
-def read_index(folder: Path) -> dict[str, Any]:
+def read_index(folder: Location) -> dict[str, Any]:
     if not (folder / "index.json").exists():
         raise UserError(f"{folder} has no index.json, so its build did not finish. Build it again.")
-    return checked_index(read_json(folder / "index.json"), folder)
-
-
-def checked_index(index: dict[str, Any], folder: object) -> dict[str, Any]:
+    index = read_json(folder / "index.json")
     if index.get("format_version") != FORMAT_VERSION:
         raise UserError(
             f"{folder} has shard format {index.get('format_version')}, and this objectplay "

@@ -3,7 +3,6 @@
 import io
 import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from PIL.JpegImagePlugin import JpegImageFile
 from torch.utils.data import Dataset
 
 from objectplay.core.errors import UserError
+from objectplay.core.locations import location
 from objectplay.core.settings import validated
 from objectplay.training.data.index import own_rate
 from objectplay.training.data.sampler import PairSampler
@@ -66,8 +66,9 @@ def checked_split(split: str) -> str:
 class PairDataset(Dataset[tuple[Any, Any, int]]):
     """Item i is pair i of the epoch, as `objectplay pairs` prints it: two views, and their class id.
 
-    `shards` is one rate's folder, or their parent together with `fps`. `transform` gets each view as an RGB
-    PIL image. The other arguments are the keys of params.yaml that have their names; `seed` is train.seed.
+    `shards` is one rate's folder, or their parent together with `fps`, as a path or a URL. `transform` gets
+    each view as an RGB PIL image. The other arguments are the keys of params.yaml that have their names;
+    `seed` is train.seed.
     """
 
     def __init__(
@@ -84,9 +85,7 @@ class PairDataset(Dataset[tuple[Any, Any, int]]):
         subset: dict[str, Any] | None = None,
         validate: bool = False,
     ) -> None:
-        if "://" in str(shards):
-            raise UserError(f"PairDataset reads shards on this disk. For {shards}, use stream_pairs.")
-        path = Path(shards).expanduser().absolute()
+        path = location(shards).absolute()
         rate = fps or own_rate(path)
         given = {"positive": positive, "fps": rate, "gap": "any" if gap is None else gap, "mode": mode}
         pairs, part = validated(Pairs, given, "PairDataset"), validated(Subset, subset or {}, "subset")

@@ -4,29 +4,24 @@ import os
 import resource
 import weakref
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from objectplay.core.errors import UserError, refuse_if_any
-from objectplay.core.files import sha256
+from objectplay.core.errors import UserError
+from objectplay.core.locations import Location
 from objectplay.training.data.index import checksums, rate_folders, read_index, shards_digest
+from objectplay.training.data.verified import verified
 
 SPARE_DESCRIPTORS = 256
 
 
 class Shards:
-    """One rate's shards, checked against their index.
+    """One rate's shards, checked against their index. Those at a URL are downloaded, once."""
 
-    Every file must be there. `hashed` picks the tars whose SHA-256 is checked, so that processes that read
-    the same shards can share that work.
-    """
-
-    def __init__(self, path: Path, rate: int, *, hashed: slice = slice(None)) -> None:
+    def __init__(self, path: Location, rate: int) -> None:
         folders = rate_folders(path)
         if rate not in folders:
             raise UserError(
@@ -36,40 +31,27 @@ class Shards:
         self.rate, self.folder = rate, folders[rate]
         self.index = read_index(self.folder)
         sums, self.digest = checksums(self.index), shards_digest(self.index)
-        to_hash = dict(list(sums.items())[hashed]) | {"samples.parquet": self.index["samples_sha256"]}
-        self._verify(dict.fromkeys(sums, "") | to_hash)
-        # Held open, so that a rebuild cannot swap the images under a running job.
         _allow_open_files(len(sums))
-        self.files = {name: os.open(self.folder / name, os.O_RDONLY) for name in sums}
+        with verified(self.folder, sums | {"samples.parquet": self.index["samples_sha256"]}) as local:
+            # Held open, so that a rebuild cannot swap the images under a running job.
+            self.files = {name: os.open(local / name, os.O_RDONLY) for name in sums}
+            self._table = pq.ParquetFile(local / "samples.parquet").read()
         for descriptor in self.files.values():
             weakref.finalize(self, os.close, descriptor)
-        self._table = pq.ParquetFile(self.folder / "samples.parquet").read()
 
-    def __getstate__(self) -> tuple[Path, int, str]:
-        """Open files do not travel. Another process opens them again, without hashing the tars once more."""
+    def __getstate__(self) -> tuple[Location, int, str]:
+        """Open files do not travel. Another process opens them again."""
         return self.folder, self.rate, self.digest
 
-    def __setstate__(self, state: tuple[Path, int, str]) -> None:
+    def __setstate__(self, state: tuple[Location, int, str]) -> None:
         folder, rate, digest = state
-        Shards.__init__(self, folder, rate, hashed=slice(0))
+        Shards.__init__(self, folder, rate)
         if self.digest != digest:
             raise UserError(f"{folder} has been built again since it was opened. Start again.")
 
     @property
     def has_classes(self) -> bool:
         return self.index["classes"] != [""]
-
-    def _verify(self, sums: dict[str, str]) -> None:
-        def fault(name: str) -> str:
-            path = self.folder / name
-            if not path.is_file():
-                return f"{path} is missing."
-            if sums[name] and sha256(path) != sums[name]:
-                return f"{path} is damaged: its SHA-256 is not the index's."
-            return ""
-
-        with ThreadPoolExecutor(4) as pool:
-            refuse_if_any(list(filter(None, pool.map(fault, sums))), "Build or fetch the shards again.")
 
     def samples(self, *splits: str) -> "Samples":
         """These splits' samples, in an order that does not depend on how they were packed."""

@@ -14,10 +14,12 @@ import webdataset
 from torch.utils.data import IterableDataset, get_worker_info
 
 from objectplay.core.errors import UserError
+from objectplay.core.locations import Location, location
 from objectplay.core.settings import validated
+from objectplay.training.data.index import read_index
 from objectplay.training.data.pair_dataset import Epoch, Transform, Viewer, checked_split
 from objectplay.training.data.pairing import partners_of
-from objectplay.training.data.remote import fetch_index, read_shard
+from objectplay.training.data.sequential import read_shard
 from objectplay.training.settings import Pairs
 
 TRACK_BYTES_IN_MEMORY = 32 << 20  # a longer track waits on the disk
@@ -43,12 +45,12 @@ def stream_pairs(
     """
     if positive in ("object", "class"):
         raise UserError(
-            f"A stream meets one video at a time, so it cannot pair by {positive}. Copy the shards to this "
-            "disk, and use PairDataset."
+            f"A stream meets one video at a time, so it cannot pair by {positive}. Use PairDataset."
         )
-    folder = os.fspath(shards)
-    folder = folder if "://" in folder else os.path.abspath(os.path.expanduser(folder))  # noqa: PTH100, PTH111
-    index = fetch_index(folder)
+    folder = location(shards).absolute()
+    if not (folder / "index.json").is_file():
+        raise UserError(f"{folder} has no index.json. Give one rate's folder of shards, such as shards/3fps.")
+    index = read_index(folder)
     given = {"positive": positive, "fps": index["rate"], "gap": "any" if gap is None else gap, "mode": mode}
     listed = [shard for shard in index["shards"] if shard["split"] == checked_split(split)]
     if not listed:
@@ -73,7 +75,7 @@ class PairStream(webdataset.DataPipeline, webdataset.FluidInterface):
 class _Pairs(IterableDataset[tuple[Any, Any, int]]):
     def __init__(
         self,
-        folder: str,
+        folder: Location,
         shards: list[dict[str, Any]],
         pairs: Pairs,
         seed: int,

@@ -13,6 +13,7 @@ from torch import nn
 
 from objectplay.core.console import progress, say
 from objectplay.core.errors import UserError
+from objectplay.core.locations import Location
 from objectplay.training.backbones.architecture import Architecture
 from objectplay.training.backbones.start import architecture_of
 from objectplay.training.backbones.weights import load_run_weights
@@ -50,15 +51,15 @@ def load_encoder(run: str | os.PathLike[str]) -> tuple[nn.Module, Callable[[Imag
     return network, Prepare(architecture)
 
 
-def embed(source: Path, run: Path, out: Path, *, fps: int) -> None:
+def embed(source: Location, run: Path, out: Path, *, fps: int) -> None:
     """Write a row for each sample of the shards, or each image below the folder.
 
     Where the shards have several rates, `fps` picks one.
     """
-    if not source.is_dir():
+    if isinstance(source, Path) and not source.is_dir():
         raise UserError(f"{source}: no such folder. Give shards, or a folder of images.")
     encoder, unreadable = Encoder(run), set[int]()
-    if holds_any_shards(source):
+    if not isinstance(source, Path) or holds_any_shards(source):
         shards = Shards(source, own_rate(source, fps))
         samples = shards.samples("train", "test")
         fields, read, source = samples.fields(), shard_reader(samples, encoder.size), shards.folder

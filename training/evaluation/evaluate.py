@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 from objectplay.core.console import say
 from objectplay.core.errors import UserError
 from objectplay.core.files import fingerprint, write_csv, write_json
+from objectplay.core.locations import Location
 from objectplay.training.data.index import rate_folders
 from objectplay.training.data.shards import Samples, Shards
 from objectplay.training.data.validation import training_samples
@@ -32,7 +33,7 @@ NOTHING_TO_SCORE = (
 
 
 def evaluate(
-    shards: Path, run: Path, settings: Evaluate, out: Path, *, validate: bool, cache: Path | None = None
+    shards: Location, run: Path, settings: Evaluate, out: Path, *, validate: bool, cache: Path | None = None
 ) -> None:
     """Write metrics.json, provenance.json, the tables and the pictures to `out`.
 
@@ -94,7 +95,7 @@ def evaluate(
     say(f"{found} on {metrics['scored_on']}." if found else NOTHING_TO_SCORE)
 
 
-def _samples(path: Path, settings: Pretraining, validate: bool) -> tuple[Samples, Samples]:
+def _samples(path: Location, settings: Pretraining, validate: bool) -> tuple[Samples, Samples]:
     """The training samples at the rate trained on, and the samples to score at the lowest rate."""
     rate = settings.pairs.fps
     trained_on, lowest = Shards(path, rate), min(rate_folders(path))

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from objectplay.core.errors import UserError
+from objectplay.core.parallel import Pool
 from objectplay.pipeline.settings import Inputs, Split
 from objectplay.pipeline.sources import toybox
 from objectplay.pipeline.stages import scan
@@ -87,7 +88,7 @@ def sample(stand_ins, tmp_path, monkeypatch):
 
     def sample(files, exclude=()):
         boxes(
-            scan.scan(Inputs(folder, files, list(exclude), ""), cache=tmp_path, workers=1),
+            scan.scan(Inputs(folder, files, list(exclude), ""), cache=tmp_path, pool=Pool(1)),
             [1, 3],
             Split(test_fraction=0.5, seed=0),
             tmp_path / "table",

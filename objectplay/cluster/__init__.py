@@ -1,0 +1,1 @@
+"""Running the job for each video on a Dask cluster."""

@@ -1,0 +1,244 @@
+"""A file or folder in a bucket or another store, with the methods of `Path` that we use."""
+
+import io
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+from typing import Any, TypeVar
+from urllib.parse import quote, unquote
+
+from objectplay.core.errors import Fatal
+from objectplay.core.stores import Retries, open_store
+
+Result = TypeVar("Result")
+Entry = dict[str, Any]  # what fsspec says of a file or folder
+
+CHUNK_BYTES = 1 << 20
+_FOLDER: Entry = {"type": "directory"}
+# What stores call the fields that change whenever a file is written.
+_VERSIONS = ("ETag", "etag", "LastModified", "Last-Modified", "mtime", "modify", "created", "CRC", "blob_id")
+
+
+@dataclass
+class _Listing:
+    """The entries of the folders below `root`, each asked for once."""
+
+    root: str
+    folders: dict[str, dict[str, Entry]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, order=True)
+class Url:
+    """It holds only text, and no credential, so it may be shown, stored and sent to a worker."""
+
+    host: str  # with its protocol, as in s3://bucket
+    path: str = ""  # empty, or from a first slash
+    outer: str = ""  # for an archive: its own URL, from the ::
+    _listing: _Listing | None = field(default=None, compare=False, repr=False)
+
+    def __str__(self) -> str:
+        return self.host + self._quoted + self.outer
+
+    def __reduce__(self) -> tuple[type, tuple[str, ...]]:
+        return Url, (self.host, self.path, self.outer)
+
+    def __truediv__(self, name: str | PurePosixPath | Path) -> "Url":
+        return self if str(name) == "." else Url(self.host, f"{self.path}/{name}", self.outer, self._listing)
+
+    @property
+    def is_http(self) -> bool:
+        return self.host.rpartition("::")[2].startswith(("http://", "https://"))
+
+    @property
+    def _quoted(self) -> str:
+        return quote(self.path) if self.is_http else self.path
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def stem(self) -> str:
+        return PurePosixPath(self.path).stem
+
+    @property
+    def suffix(self) -> str:
+        return PurePosixPath(self.path).suffix
+
+    @property
+    def parent(self) -> "Url":
+        return Url(self.host, self.path.rpartition("/")[0], self.outer, self._listing)
+
+    @property
+    def parents(self) -> list["Url"]:
+        return [self.parent, *self.parent.parents] if self.path else []
+
+    def with_name(self, name: str) -> "Url":
+        return self.parent / name
+
+    def as_posix(self) -> str:
+        return self.path or "/"
+
+    def absolute(self) -> "Url":
+        return self
+
+    resolve = absolute
+
+    def _locate(self) -> tuple[Any, str]:
+        filesystem, root = open_store(f"{self.host}/{self.outer}")
+        return filesystem, root + self._quoted or "/"
+
+    def _request(self, action: Callable[[Any, str], Result]) -> Result:
+        """`action` gets the file system and this path within it."""
+        retries = Retries(self)
+        while True:
+            try:
+                return action(*self._locate())
+            except Exception as error:  # each store's library has its own
+                retries.after(error)
+
+    def listed(self) -> "Url":
+        """This folder as it is now. Questions about what lies below it cost no request for each file."""
+        listing = _Listing(self.path)
+
+        def list_bucket(filesystem: Any, path: str) -> None:
+            # A bucket lists all its folders at once. Other stores' `find` passes over those that fail.
+            found = filesystem.find(path, detail=True) if filesystem.async_impl and not self.is_http else {}
+            filesystem.invalidate_cache()
+            for name, entry in found.items():
+                *folders, last = name.removeprefix(path).split("/")[1:] or [""]
+                parent = self.path
+                for folder in folders:
+                    listing.folders.setdefault(parent, {})[folder] = _FOLDER
+                    parent += f"/{folder}"
+                if last:  # else it only marks a folder
+                    listing.folders.setdefault(parent, {})[last] = entry
+
+        with suppress(FileNotFoundError):
+            self._request(list_bucket)
+        return replace(self, _listing=listing)
+
+    def _entries(self) -> dict[str, Entry]:
+        def ask(filesystem: Any, path: str) -> dict[str, Entry]:
+            found = filesystem.ls(path + "/" * self.is_http, detail=True)
+            filesystem.invalidate_cache()
+            below = {(e["name"].strip("/") + "/").removeprefix(path.strip("/") + "/")[:-1]: e for e in found}
+            return {unquote(n) if self.is_http else n: e for n, e in below.items() if n and "/" not in n}
+
+        known = self._listing.folders if self._listing else {}
+        if self.path not in known:
+            try:
+                known[self.path] = self._request(ask)
+            except FileNotFoundError:
+                known[self.path] = {}
+        return known[self.path]
+
+    def _entry(self) -> Entry:
+        """Empty where there is nothing."""
+        if self._listing and self.path == self._listing.root:
+            return _FOLDER if self._entries() else {}
+        if self._listing and self.path.startswith(f"{self._listing.root}/"):
+            return self.parent._entries().get(self.name, {}) if self.parent.is_dir() else {}
+        try:
+            entry = self._info()
+        except FileNotFoundError:
+            return {}
+        is_index = entry.get("mimetype") == "text/html" and self.suffix != ".html"
+        return _FOLDER if self.is_http and is_index else entry
+
+    def _info(self) -> Entry:
+        return self._request(lambda filesystem, path: filesystem.info(path))
+
+    def exists(self) -> bool:
+        return bool(self._entry())
+
+    def is_dir(self) -> bool:
+        return self._entry().get("type") == "directory"
+
+    def is_file(self) -> bool:
+        return self._entry().get("type", "directory") != "directory"
+
+    def is_symlink(self) -> bool:
+        return False
+
+    def iterdir(self) -> Iterator["Url"]:
+        return (self / name for name in sorted(self._entries()) if name not in (".", ".."))
+
+    def glob(self, pattern: str) -> list["Url"]:
+        first, _, rest = pattern.partition("/")
+        found = [child for child in self.iterdir() if fnmatchcase(child.name, first)]
+        return [below for child in found for below in child.glob(rest)] if rest else found
+
+    def signature(self) -> list[Any]:
+        """Its size, and then whatever the store has that changes when the file is written."""
+        entry = self._entry()
+        if entry.get("size") is None:  # it is missing, or a web server's listing has only names
+            entry = self._info()
+        return [entry["size"], *(str(entry[key]) for key in _VERSIONS if entry.get(key))]
+
+    def read_bytes(self) -> bytes:
+        return self._request(lambda filesystem, path: filesystem.cat_file(path))
+
+    def read_start(self, count: int) -> bytes:
+        if self.signature()[0] == 0:  # which has no range to ask for
+            return b""
+        return self._request(lambda filesystem, path: filesystem.cat_file(path, start=0, end=count))[:count]
+
+    def read_text(self, encoding: str) -> str:
+        return io.TextIOWrapper(self.open("rb"), encoding).read()
+
+    def open(self, mode: str) -> io.BytesIO:
+        assert mode == "rb"
+        return io.BytesIO(self.read_bytes())
+
+    def chunks(self) -> Iterator[bytes]:
+        """From start to end. After a dropped connection it goes on where it was."""
+        retries, given = Retries(self), 0
+        while True:
+            try:
+                filesystem, path = self._locate()
+                # One request for the whole file, which a server without ranges can answer too.
+                with filesystem.open(path, "rb", **{"block_size": 0} if self.is_http else {}) as file:
+                    position = 0
+                    while chunk := file.read(CHUNK_BYTES):
+                        position += len(chunk)
+                        if position > given:
+                            yield chunk[given - position :]
+                            retries, given = Retries(self), position
+                return
+            except Exception as error:
+                retries.after(error)
+
+    def download(self, target: Path) -> None:
+        self._request(lambda filesystem, path: filesystem.get_file(path, str(target)))
+
+    def upload(self, source: Path) -> None:
+        self.parent.mkdir()
+        self._request(lambda filesystem, path: filesystem.put_file(str(source), path))
+
+    def replace(self, target: "Url") -> None:
+        """Move it, within its store."""
+        target.parent.mkdir()
+        target._request(lambda filesystem, path: filesystem.cp_file(self._locate()[1], path))
+        self.unlink()
+
+    def lacks_its_bucket(self) -> bool:
+        """Some servers would make one for a misspelt name."""
+        with suppress(Fatal):  # a key may open only a part of it
+            return self._locate()[0].async_impl and not Url(self.host, "", self.outer).exists()
+        return False
+
+    def mkdir(self) -> None:
+        """With its parents. A bucket has no folders."""
+        self._request(lambda filesystem, path: filesystem.async_impl or filesystem.makedirs(path, True))
+
+    def rmdir(self) -> None:
+        filesystem, path = self._locate()
+        if not filesystem.async_impl:
+            filesystem.rmdir(path)
+
+    def unlink(self, missing_ok: bool = True) -> None:
+        with suppress(FileNotFoundError):
+            self._request(lambda filesystem, path: filesystem.rm_file(path))
