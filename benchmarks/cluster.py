@@ -1,4 +1,4 @@
-"""A Dask cluster against the local pool on the same cores, and its growth: python -m benchmarks.cluster FOLDER"""
+"""A Dask cluster against the local pool on the same cores: python -m benchmarks.cluster FOLDER"""
 
 import argparse
 import shutil

@@ -12,6 +12,8 @@ import time
 from contextlib import contextmanager, suppress
 
 import pytest
+from botocore.exceptions import BotoCoreError
+from s3fs import S3FileSystem
 
 WEED = shutil.which("weed")
 needs_s3 = pytest.mark.skipif(not WEED, reason="SeaweedFS (weed) is not installed")
@@ -39,8 +41,8 @@ def credentials(endpoint):
 
 
 @contextmanager
-def seaweed(folder):
-    """Yields its S3 port."""
+def seaweed(folder, meanwhile=lambda: None):
+    """Yields its S3 port, once the bucket `lab` can be written. SeaweedFS first warms up for 15 s."""
     services = [
         f"{name}.port{kind}" for name in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")
     ]
@@ -54,9 +56,16 @@ def seaweed(folder):
     with (folder / "log").open("w") as log:
         server = subprocess.Popen([WEED, "server", *options], cwd=folder, stdout=log, stderr=log)
     try:
+        meanwhile()
         deadline = time.monotonic() + 120
         while True:
-            with suppress(ConnectionRefusedError), socket.create_connection(("127.0.0.1", ports["s3.port"])):
+            with suppress(OSError, BotoCoreError):
+                socket.create_connection(("127.0.0.1", ports["s3.port"])).close()
+                client = S3FileSystem(
+                    key=KEY, secret=SECRET, endpoint_url=f"http://127.0.0.1:{ports['s3.port']}"
+                )
+                for name in "ab":  # the first makes the bucket, and slips through the warm-up
+                    client.pipe(f"lab/{name}", b"ready")
                 break
             assert server.poll() is None and time.monotonic() < deadline, (folder / "log").read_text()
             time.sleep(0.05)
@@ -69,7 +78,7 @@ def seaweed(folder):
 class Proxy(socketserver.ThreadingTCPServer):
     """`breaks(request)` says whether to drop that request's connection, after the answer's first bytes."""
 
-    daemon_threads = True
+    daemon_threads, request_queue_size = True, 128
 
     def __init__(self, port):
         super().__init__(("127.0.0.1", 0), _Relay)

@@ -1,3 +1,4 @@
+import os
 import shutil
 from itertools import product
 
@@ -18,6 +19,12 @@ def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("OBJECTPLAY_CACHE", str(tmp_path / ".user-cache"))
     monkeypatch.setitem(ENVIRONMENT, "OBJECTPLAY_CACHE", str(tmp_path / ".user-cache"))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def away_from_the_users_cache(tmp_path_factory):
+    """For the fixtures that outlast a test."""
+    os.environ["OBJECTPLAY_CACHE"] = ENVIRONMENT["OBJECTPLAY_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -43,7 +43,7 @@ class Cluster(Pool):
         running: dict[Any, list[Key]] = {}
         with self._connected() as client:
             while waiting or running:
-                room = TASKS_FOR_A_THREAD * max(1, client.scheduler_info(n_workers=0)["total_threads"])
+                room = TASKS_FOR_A_THREAD * (client.scheduler_info(n_workers=0).get("total_threads") or 1)
                 while waiting and len(running) < room:
                     count = min(MAX_CALLS_IN_A_TASK, 1 + len(waiting) // (2 * room))
                     keys = [waiting.popleft() for _ in range(count)]

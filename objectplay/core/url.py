@@ -49,7 +49,7 @@ class Url:
 
     @property
     def is_http(self) -> bool:
-        return self.host.rpartition("::")[2].startswith(("http://", "https://"))
+        return self.host.partition("://")[0].endswith(("http", "https"))
 
     @property
     def _quoted(self) -> str:

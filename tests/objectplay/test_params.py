@@ -32,7 +32,7 @@ def test_epochs_and_image_size_may_be_given_bare():
     assert (found.profile, found.data.epochs, found.data.image_size) == ("demo", 6, 48)
 
 
-@pytest.mark.parametrize("change", ["train.backbone=vit", "workers=2", "cluster.size=x"])
+@pytest.mark.parametrize("change", ["train.backbone=vit", "workers=2", "machine.size=x"])
 def test_no_key_is_suggested_unless_it_is_close(change):
     with pytest.raises(UserError) as error:
         small(change)

@@ -48,7 +48,7 @@ def test_every_key_that_changes_a_result_is_watched():
     unwatched = [
         k for k in keys if not any(f"{k}.".startswith(f"{w}.") or w.startswith(f"{k}.") for w in watched)
     ]
-    assert unwatched == ["devices"]
+    assert unwatched == ["devices", "cluster"]
 
 
 def test_every_file_that_a_stage_writes_can_be_told_from_a_users(work):

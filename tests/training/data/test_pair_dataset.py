@@ -135,7 +135,7 @@ def test_a_streams_memory_does_not_grow_with_the_shards(tmp_path, monkeypatch):
 
 
 def test_what_cannot_be_streamed_is_named(served, tmp_path):
-    for arguments, message in [({"positive": "object"}, "use PairDataset"), ({"gap": 0.5}, "must be whole")]:
+    for arguments, message in [({"positive": "object"}, "Use PairDataset"), ({"gap": 0.5}, "must be whole")]:
         with pytest.raises(objectplay.UserError, match=message):
             objectplay.stream_pairs(served, **arguments)
     with pytest.raises(objectplay.UserError, match="one rate's folder"):

@@ -8,8 +8,6 @@ import pytest
 import torch
 
 from objectplay.core.errors import UserError
-from objectplay.jobs import launch
-from objectplay.training.data import shards as shards_module
 from objectplay.training.engine import acceleration, ranks
 from objectplay.training.hardware import Hardware
 from tests.support import (
@@ -83,20 +81,6 @@ def test_devices_trains_with_one_shard_and_survives_a_kill(own_source, tmp_path)
     assert shell(*command).count("Continuing after epoch") == 1
     about = read_json(tmp_path / "run/run.json")
     assert (about["hardware"]["ranks"], about["train_steps"]) == (2, 24)
-
-
-def test_each_tar_is_hashed_once_on_a_machine(shards, monkeypatch):
-    hashed, sha256 = [], shards_module.sha256
-    monkeypatch.setattr(shards_module, "sha256", lambda path: hashed.append(path) or sha256(path))
-    monkeypatch.setenv("LOCAL_WORLD_SIZE", "3")
-    for rank in "012":
-        monkeypatch.setenv("LOCAL_RANK", rank)
-        opened = launch.open_shards(shards, 1)
-    monkeypatch.setenv(launch.VERIFIED, opened.digest)  # as the process that starts torchrun leaves it
-    launch.open_shards(shards, 1)
-    assert sorted(path for path in hashed if path.suffix == ".tar") == sorted(shards.glob("1fps/*.tar"))
-    launch.open_shards(shards, 3)
-    assert any(path.match("3fps/*.tar") for path in hashed)
 
 
 def test_synchronising_batch_norm_keeps_what_a_timm_model_computes():

@@ -1,0 +1,76 @@
+"""URLs as users type them, and stores other than S3."""
+
+import pickle
+import shutil
+from pathlib import Path
+
+import fsspec
+import pytest
+
+from objectplay.core import stores
+from objectplay.core.errors import Fatal, UserError
+from objectplay.core.locations import location, signature
+from tests.support import cli, small, tree
+
+
+@pytest.mark.parametrize(
+    ("typed", "child"),
+    [
+        ("s3://lab/my videos/", "s3://lab/my videos/a b#1.mp4"),
+        ("s3://lab", "s3://lab/a b#1.mp4"),
+        ("s3://lab/take:1@home", "s3://lab/take:1@home/a b#1.mp4"),
+        ("http://[::1]:80/my%20videos", "http://[::1]:80/my%20videos/a%20b%231.mp4"),
+        ("sftp://me@host:22/v", "sftp://me@host:22/v/a b#1.mp4"),
+        ("zip://v::s3://lab/v.zip", "zip://v/a b#1.mp4::s3://lab/v.zip"),
+        ("file:///data/v", "/data/v/a b#1.mp4"),
+        ("c:v", "c:v/a b#1.mp4"),
+    ],
+)
+def test_a_name_joins_the_path(typed, child):
+    joined = location(typed) / "a b#1.mp4"
+    assert str(joined) == child and joined.parent == location(typed)
+    assert pickle.loads(pickle.dumps(joined)) == joined
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "s3://key:hush/hush@lab/v",
+        "https://hush@host/v",
+        "https://host/v?sig=hush",
+        "zip://::ftp://a:hush@h/v",
+    ],
+)
+def test_a_url_with_a_credential_is_refused_and_not_repeated(url):
+    for use in (
+        lambda: cli("build", url, "--boxes=whole", "--out=s"),
+        lambda: small(f"profiles.toybox.boxes={url}"),
+    ):
+        with pytest.raises(UserError, match="holds a password, a token or a query") as error:
+            use()
+        assert "hush" not in str(error.value)
+
+
+def test_a_credential_in_a_librarys_message_is_left_out():
+    with pytest.raises(Fatal, match="refused") as error:
+        stores.Retries("https://host/a").after(PermissionError("url='https://me:hush@cdn/a?sig=hush'"))
+    assert "hush" not in str(error.value)
+
+
+def test_a_run_is_never_written_to_a_folder_named_after_a_protocol(shards):
+    with pytest.raises(UserError, match="only videos, box files and shards may be URLs"):
+        cli("pretrain", shards, "--out", "memory://run")
+
+
+def test_videos_in_an_archive_and_shards_in_another_store(own_source, shards):
+    shutil.make_archive("all", "zip", own_source, "videos")
+    cli("build", "zip://videos::all.zip", "--boxes", "boxes.csv", "--out", "memory://lab/shards")
+    fsspec.filesystem("memory").get("/lab/shards", "got", recursive=True)
+    fsspec.filesystem("memory").rm("/lab", recursive=True)
+    assert tree(Path("got")) == tree(shards)
+
+
+def test_a_file_counts_as_changed_where_its_store_cannot_tell(monkeypatch):
+    memory = fsspec.filesystem("memory")
+    monkeypatch.setattr(type(memory), "info", lambda self, path: {"size": 1, "type": "file"})
+    assert signature(location("memory://a")) != signature(location("memory://a"))
