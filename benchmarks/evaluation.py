@@ -20,7 +20,7 @@ from objectplay.training.data.index import rate_folders
 from objectplay.training.data.shards import Samples, Shards
 from objectplay.training.evaluation.encoder import Encoder
 from objectplay.training.evaluation.probes import fit_linear_probe
-from objectplay.training.evaluation.scores import COPIES, PROBE_C, labelled_subsets, score
+from objectplay.training.evaluation.scores import COPIES, PROBE_C, Task, labelled_subsets, score
 from objectplay.training.evaluation.settings import Evaluate
 from objectplay.training.run_record import RunRecord
 from objectplay.training.settings import Augment
@@ -83,7 +83,7 @@ def main() -> None:
         train = Shards(arguments.shards, RunRecord.read(run / "run.json").settings.pairs.fps).samples("train")
         agreed = agreement(encoder, train, test)
         started = time.perf_counter()
-        ours = score(Encoder(run), train, test, SETTINGS).right["top1"].mean()
+        ours = score(encoder := Encoder(run), Task(train, test, encoder.size), SETTINGS).right["top1"].mean()
         between = time.perf_counter()
         theirs = authors_probe(run, encoder.size, train, test, encoder.hardware.device)
         rows[run.name] = [ours, theirs, (time.perf_counter() - between) / (between - started), agreed]

@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that --help is quick."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -277,6 +279,7 @@ def stage(
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # tidy up as after Ctrl-C
+    atexit.register(gc.freeze)  # a last search for garbage would take a second after torch
     try:
         app(prog_name="objectplay")
     except UserError as error:

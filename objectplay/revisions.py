@@ -1,11 +1,13 @@
 """The version of each stage's code, so that an upgrade or an edit reruns just the stages that it changes."""
 
 import ast
+import json
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from objectplay.core.files import digest
+from objectplay.core.files import digest, fingerprint
 from objectplay.stages import STAGES
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -50,6 +52,22 @@ def _parse(module: str) -> tuple[str, list[str]] | None:
     path = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
     if not (module.startswith("objectplay.") and path.is_file()):
         return None
+    # Kept beside Python's own bytecode, as every stage would spend tenths of a second on it.
+    kept, key = (
+        path.parent / f"__pycache__/{path.stem}.json",
+        [fingerprint(path), fingerprint(Path(__file__))],
+    )
+    with suppress(OSError, ValueError):
+        known_key, code, imported = json.loads(kept.read_bytes())
+        if known_key == key:
+            return code, imported
+    parsed = _read(module, path)
+    with suppress(OSError):
+        kept.write_text(json.dumps([key, *parsed]))
+    return parsed
+
+
+def _read(module: str, path: Path) -> tuple[str, list[str]]:
     tree, imported = ast.parse(path.read_bytes(), path), []
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):

@@ -1,5 +1,6 @@
 """Starting and ending: training's libraries, torchrun for several local devices, and orphaned processes."""
 
+import gc
 import os
 import signal
 import sys
@@ -23,6 +24,17 @@ def need_training_extra() -> None:
             "This needs torch. Install objectplay with its train extra: pip install '.[train]' in its "
             "checkout, or add [train] to the wheel's path. For the shards alone, run `dvc repro shard`."
         )
+
+
+def import_torch() -> None:
+    need_training_extra()
+    if "torchvision" not in sys.modules:
+        # These make a million objects that stay, and searching them for garbage takes a third of the time.
+        gc.disable()
+        import torchvision  # noqa: F401
+
+        gc.freeze()
+        gc.enable()
 
 
 def restart_under_torchrun(path: Location, settings: Pretraining, devices: int) -> NoReturn:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from objectplay import revisions
 from objectplay.core.console import say
 from objectplay.core.errors import UserError, out_of_memory
-from objectplay.core.files import atomic
+from objectplay.core.files import atomic, user_cache
 from objectplay.core.locations import Location
 from objectplay.jobs import launch
 from objectplay.params import Params
@@ -37,7 +37,7 @@ def pretrain(
     check: Check = lambda: None,
     on_history: Callable[[Path], None] = lambda path: None,
 ) -> None:
-    launch.need_training_extra()
+    launch.import_torch()
     settings, version = params.pretraining, revisions.version("pretrain")
     if "TORCHELASTIC_RUN_ID" in os.environ:
         launch.end_with_parent()
@@ -66,19 +66,13 @@ def pretrain(
 
 
 @out_of_memory("Lower evaluate.label_fraction, or free the device of other work.")
-def evaluate(
-    params: Params,
-    shards: Location,
-    run: Path,
-    out: Path,
-    check: Check = lambda: None,
-    cache: Path | None = None,
-) -> None:
-    launch.need_training_extra()
+def evaluate(params: Params, shards: Location, run: Path, out: Path, check: Check = lambda: None) -> None:
+    launch.import_torch()
     from objectplay.training.evaluation.evaluate import evaluate
 
     with lock_output(out) as output:
         output.reserve(STAGES["evaluate"].file_names)
+        cache = user_cache() / "untrained" / revisions.version("evaluate")
         evaluate(shards, run, params.evaluate, output.staging, validate=params.validation, cache=cache)
         check()
         output.publish()
@@ -95,7 +89,7 @@ def report(run: Path, results: Path, check: Check = lambda: None) -> None:
 
 @out_of_memory("Free the device of other work.")
 def embed(params: Params, source: Location, run: Path, out: Path) -> None:
-    launch.need_training_extra()
+    launch.import_torch()
     from objectplay.training.evaluation.embed import embed, is_embedding
 
     if out.exists() and not (out.is_file() and is_embedding(out)):
@@ -114,7 +108,7 @@ def transfer(
     check: Check = lambda: None,
     cache: Path | None = None,
 ) -> None:
-    launch.need_training_extra()
+    launch.import_torch()
     from objectplay.training.evaluation.transfer import transfer
 
     with lock_output(out) as output:

@@ -4,7 +4,6 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from objectplay import revisions
 from objectplay.core.console import say
 from objectplay.core.errors import NoVideos, UserError
 from objectplay.jobs import build, train
@@ -124,8 +123,7 @@ def pretrain(call: Call) -> None:
 
 def evaluate(call: Call) -> None:
     provenance.refuse_other_shards(call.params)
-    cache = Output(BUILD).cache("untrained", revisions.version("evaluate"))
-    train.evaluate(call.params, SHARDS, call.run, call.results, call.check, cache)
+    train.evaluate(call.params, SHARDS, call.run, call.results, call.check)
     finished_runs.forget(call.run)
 
 

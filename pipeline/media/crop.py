@@ -1,7 +1,6 @@
 """Cutting an upright rectangle out of a decoded frame, and resizing it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import av
 import cv2
@@ -9,28 +8,20 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from objectplay.pipeline.media import colour
-from objectplay.pipeline.video import VideoInfo
+from objectplay.pipeline.video import MAX_SIDE, VideoInfo
+
+_PLANAR = ("yuv420p", "yuvj420p", "yuv420p10le")
 
 
 class Cropper:
     """Crops the frames of one video. It keeps a converter, so each thread needs its own."""
 
-    def __init__(self, info: VideoInfo) -> None:
-        self._info = info
+    def __init__(self, info: VideoInfo, enough: int = MAX_SIDE) -> None:
+        """Mapping colours is slow, so HDR is first scaled down until its shorter side is `enough`."""
+        self._info, self._enough = info, enough
         width, height = (info.height, info.width) if info.orientation.transpose else (info.width, info.height)
         self._stored_size = (width + sum(info.margins[:2]), height + sum(info.margins[2:]))
         self._converter = VideoReformatter()
-
-    @classmethod
-    def for_thumbnails(cls, info: VideoInfo, side: int) -> "Cropper":
-        """Its frames are at least `side` each way. HDR is scaled down first, as mapping colours is slow."""
-        scale = side / min(info.width, info.height)
-        if not info.colours_mapped or scale >= 1:
-            return cls(info)
-        width, height, *margins = (
-            round(scale * length) for length in (info.width, info.height, *info.margins)
-        )
-        return cls(replace(info, width=width, height=height, margins=margins))
 
     def cut(self, frame: av.VideoFrame, rectangle: Sequence[int]) -> np.ndarray:
         """The BGR pixels of a rectangle of the upright frame."""
@@ -52,28 +43,37 @@ class Cropper:
     def _convert(self, frame: av.VideoFrame, left: int, top: int, width: int, height: int) -> np.ndarray:
         left, top = left + self._info.margins[0], top + self._info.margins[2]
         size = self._stored_size  # a stream that changes its size is scaled back, as ffmpeg does
-        if colour.needs_mapping(frame):
-            rgb = self._converter.reformat(frame, *size, format="rgb48le", threads=1).to_ndarray()
-            return colour.to_bt709(rgb[top : top + height, left : left + width], frame)
+        mapped = colour.needs_mapping(frame)
         if (
-            frame.format.name in ("yuv420p", "yuvj420p")
+            frame.format.name in (_PLANAR if mapped else _PLANAR[:2])
             and (frame.width, frame.height) == size
             and not (frame.width % 2 or frame.height % 2)
         ):
-            # Here each 2 × 2 block is converted by itself, so a part gives the same pixels as the whole.
-            x, y = left // 2 * 2, top // 2 * 2
-            size = ((left + width + 1) // 2 * 2 - x, (top + height + 1) // 2 * 2 - y)
+            # A part gives the same pixels as the whole: to 8 bits each 2 × 2 block is converted by itself,
+            # and to 16 bits with its near neighbours.
+            border = 8 * mapped
+            x, y = (max(0, start // 2 * 2 - border) for start in (left, top))
+            right, bottom = ((end + 1) // 2 * 2 + border for end in (left + width, top + height))
+            size = (min(right, size[0]) - x, min(bottom, size[1]) - y)
             frame, left, top = _part(frame, x, y, *size), left - x, top - y
-        pixels = self._converter.reformat(frame, *size, format="bgr24", threads=1).to_ndarray()
-        return pixels[top : top + height, left : left + width]
+        if mapped:
+            scale = min(1, self._enough / min(width, height))
+            left, top, width, height, *whole = (round(scale * n) for n in (left, top, width, height, *size))
+            size = (whole[0], whole[1])
+        target = "rgb48le" if mapped else "bgr24"
+        pixels = self._converter.reformat(frame, *size, format=target, threads=1).to_ndarray()
+        pixels = pixels[top : top + height, left : left + width]
+        return colour.to_bt709(pixels, frame) if mapped else pixels
 
 
 def _part(frame: av.VideoFrame, x: int, y: int, width: int, height: int) -> av.VideoFrame:
     part = av.VideoFrame(width, height, frame.format.name)
-    part.colorspace, part.color_range = frame.colorspace, frame.color_range
+    for tag in ("colorspace", "color_range", "color_trc", "color_primaries"):
+        setattr(part, tag, getattr(frame, tag))
+    sample = np.uint16 if frame.format.name == "yuv420p10le" else np.uint8
     for source, target, scale in zip(frame.planes, part.planes, (1, 2, 2), strict=True):
         rows, into = (
-            np.frombuffer(memoryview(plane), np.uint8).reshape(plane.height, -1) for plane in (source, target)
+            np.frombuffer(memoryview(plane), sample).reshape(plane.height, -1) for plane in (source, target)
         )
         into[:, : target.width] = rows[y // scale :, x // scale :][: target.height, : target.width]
     return part

@@ -24,6 +24,8 @@ FORMAT_VERSION = 1
 LOADER_WORKERS = 8  # each gets as many shards as the others
 SHARD_BYTES = 256 << 20
 ORDER_SEED = 0
+_BLANK = tarfile.TarInfo("").tobuf(tarfile.USTAR_FORMAT)
+_BLANK_SUM = int(_BLANK[148:154], 8) - sum(_BLANK[124:135])
 
 
 def shard(boxes: Path, crops: Path, out: Path, rates: Sequence[int]) -> None:
@@ -99,6 +101,8 @@ def _write_tar(path: Path, tracks: list[pa.Table], crops: Path) -> pa.Table:
 
 
 def _member(name: str, content: bytes) -> bytes:
-    header = tarfile.TarInfo(name)
-    header.size = len(content)
-    return header.tobuf(tarfile.USTAR_FORMAT) + content + bytes(-len(content) % tarfile.BLOCKSIZE)
+    """Only a header's name, size and checksum vary, and `tarfile` takes ten times as long to fill them in."""
+    encoded, size = name.encode(), b"%011o" % len(content)
+    checksum = b"%06o" % (_BLANK_SUM + sum(encoded) + sum(size))
+    header = (encoded.ljust(100, b"\0"), _BLANK[100:124], size, _BLANK[135:148], checksum, _BLANK[154:])
+    return b"".join((*header, content, bytes(-len(content) % tarfile.BLOCKSIZE)))

@@ -102,7 +102,7 @@ def _spread(frames: list[int], count: int) -> list[int]:
 def draw_strip(out: Path, path: Location, video: VideoInfo, frames: list[int], side: int) -> None:
     """The job for one track: write its frames as WebP in base64, parted by spaces."""
     cropper, shape = (
-        Cropper.for_thumbnails(video, side),
+        Cropper(video, side),
         np.array([video.width * video.pixel_aspect, video.height]),
     )
     size = np.ceil(shape * min(1, side / shape.max())).astype(int).tolist()

@@ -23,7 +23,7 @@ Pictures = Callable[[int], np.ndarray]  # by place among the frames
 
 @contextmanager
 def pictures_of(path: Location, video: VideoInfo, frames: Sequence[int], scratch: Path) -> Iterator[Pictures]:
-    cropper = Cropper.for_thumbnails(video, SIDE)
+    cropper = Cropper(video, SIDE)
     with TemporaryFile(dir=scratch) as file:
 
         def write(decoded: Iterator[av.VideoFrame]) -> None:

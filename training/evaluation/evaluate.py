@@ -21,7 +21,7 @@ from objectplay.training.evaluation.encoder import Encoder
 from objectplay.training.evaluation.intervals import interval
 from objectplay.training.evaluation.leaks import refuse_seen_objects
 from objectplay.training.evaluation.neighbour_picture import draw_neighbours
-from objectplay.training.evaluation.scores import labelled_subsets, score
+from objectplay.training.evaluation.scores import Task, labelled_subsets, score
 from objectplay.training.evaluation.settings import Evaluate
 from objectplay.training.evaluation.similarity import similarity_by_gap
 from objectplay.training.run_record import RunRecord
@@ -49,13 +49,14 @@ def evaluate(
         "encoder": fingerprint(run / "encoder.pt"),
         "shards": {f"{samples.shards.rate}fps": samples.shards.digest for samples in (train, test)},
     }
-    classes, scores = train.shards.index["classes"], score(encoder, train, test, settings)
+    task = Task(train, test, encoder.size)
+    classes, scores = train.shards.index["classes"], score(encoder, task, settings)
     right, predicted = dict(scores.right), scores.predictions.get("top1", np.empty((1, 0), int))
     if record.settings.train.supervised and scores.predictions:
         ids = np.array([classes.index(name) if name in classes else -1 for name in record.classes])
         right["head_top1"] = 100.0 * (ids[_head_predictions(run, scores.features)] == test["class_id"])
     is_untrained = not record.train_steps and record.settings.model.weights == "none"
-    before = scores.right if is_untrained else baselines.untrained(run, record, train, test, settings, cache)
+    before = scores.right if is_untrained else baselines.untrained(run, record, task, settings, cache)
     compared = {f"untrained_{name}": marks for name, marks in before.items()}
     compared |= {
         f"chance_{name}": marks for name, marks in baselines.chance(train, test).items() if name in right

@@ -1,6 +1,7 @@
 """An encoder's accuracies on the objects to score: by linear probe, by kNN, and at knowing each object."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import torch
@@ -16,6 +17,17 @@ from objectplay.training.knn import knn, nearest_of_other_group
 # Both were chosen on held-out training objects of ETH-80.
 COPIES = 3  # augmented copies of each labelled image, beside the plain one; all repeats share them
 PROBE_C = 0.02
+KEPT_BYTES = 1 << 30
+
+
+class Task:
+    """The samples to learn from and to score. Their images are decoded once, if they fit in memory."""
+
+    def __init__(self, train: Samples, test: Samples, size: int) -> None:
+        self.train, self.test = train, test
+        self.read_train, self.read_test = shard_reader(train, size), shard_reader(test, size)
+        if (len(train) + len(test)) * 3 * size**2 <= KEPT_BYTES:
+            self.read_train, self.read_test = cache(self.read_train), cache(self.read_test)
 
 
 @dataclass
@@ -26,13 +38,14 @@ class Scores:
     right: dict[str, np.ndarray]  # for each test image, in per cent; NaN where a measure does not apply
 
 
-def score(encoder: Encoder, train: Samples, test: Samples, settings: Evaluate) -> Scores:
-    features = encoder.features(shard_reader(test, encoder.size), np.arange(len(test)))
+def score(encoder: Encoder, task: Task, settings: Evaluate) -> Scores:
+    train, test = task.train, task.test
+    features = encoder.features(task.read_test, np.arange(len(test)))
     known, predictions = None, {}
     if train.shards.has_classes:
-        known = encoder.features(shard_reader(train, encoder.size), np.arange(len(train)))
+        known = encoder.features(task.read_train, np.arange(len(train)))
         labels, classes = encoder.hardware.upload(train["class_id"]), len(train.shards.index["classes"])
-        predictions["top1"] = linear_probe(encoder, train, known, features, settings)
+        predictions["top1"] = linear_probe(encoder, task, known, features, settings)
         predictions["knn_top1"] = knn(known, labels, classes, features).cpu().numpy()[None]
     right = {name: 100 * (given == test["class_id"]).mean(axis=0) for name, given in predictions.items()}
     if not np.isnan(chance := instance_chance(test)).all():
@@ -73,14 +86,15 @@ def labelled_subsets(labels: np.ndarray, settings: Evaluate) -> np.ndarray:
 
 
 def linear_probe(
-    encoder: Encoder, train: Samples, plain: Tensor, queries: Tensor, settings: Evaluate
+    encoder: Encoder, task: Task, plain: Tensor, queries: Tensor, settings: Evaluate
 ) -> np.ndarray:
     """Repeats × queries: the class that the probe of each labelled subset predicts."""
+    train = task.train
     subsets = labelled_subsets(train["class_id"], settings)
     labelled, places = np.unique(subsets, return_inverse=True)
     random = np.random.default_rng([settings.seed, 1])
     copies = [encoder.draw(random, len(labelled)) for _ in range(COPIES)]
-    augmented = encoder.augmented_features(shard_reader(train, encoder.size), labelled, copies)
+    augmented = encoder.augmented_features(task.read_train, labelled, copies)
     features = torch.cat([plain[labelled][None], augmented])
     labels, classes = encoder.hardware.upload(train["class_id"][labelled]), len(train.shards.index["classes"])
     predictions: dict[bytes, np.ndarray] = {}  # with all the labels, every repeat is the same

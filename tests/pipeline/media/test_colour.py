@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from objectplay.core.errors import UserError
-from objectplay.pipeline.media.crop import Cropper
+from objectplay.pipeline.media.crop import Cropper, resize
 from objectplay.pipeline.media.decode import decode_plainly
 from objectplay.pipeline.media.inspect import inspect_video
 from tests.clips import PANEL, cells_of, ffmpeg_frames, make_clip, numbered, our_frames, run_ffmpeg, x264
@@ -90,11 +90,14 @@ def test_the_sample_file_with_a_rare_matrix():
 
 
 @needs_data
-def test_an_hdr_thumbnail_has_the_whole_frames_colours():
+def test_hdr_that_is_scaled_first_has_the_same_colours():
     video = DATA / "faults/hdr_hlg.mp4"
     found = inspect_video(video)
     (frame,) = decode_plainly(video, found, [0])
-    whole, small = Cropper(found).whole(frame), Cropper.for_thumbnails(found, found.height // 2).whole(frame)
+    whole, small = Cropper(found).whole(frame), Cropper(found, found.height // 2).whole(frame)
     assert small.shape == (found.height // 2, found.width // 2, 3)
     whole, small = (cv2.resize(picture, (48, 27), interpolation=cv2.INTER_AREA) for picture in (whole, small))
     assert np.abs(small - whole.astype(int)).mean() < 2
+    rectangle = (31, 17, found.height - 30, found.height - 30)
+    crops = (resize(Cropper(found, enough).cut(frame, rectangle), 32) for enough in (64, 8192))
+    assert np.abs(np.subtract(*crops, dtype=int)).mean() < 2
