@@ -63,7 +63,7 @@ def run(expected: dict[str, str], packed: bytes) -> list[Any]:
             if time.monotonic() - started > SECONDS:
                 break
         return outcomes
-    except Fatal as error:
+    except (Fatal, OSError) as error:
         raise Fatal(f"On the worker {get_worker().address}: {error}") from None
 
 

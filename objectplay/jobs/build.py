@@ -10,11 +10,11 @@ from objectplay import revisions
 from objectplay.core.console import say
 from objectplay.core.errors import out_of_memory
 from objectplay.core.experiments import in_workspace
-from objectplay.core.files import read_json, write_text
-from objectplay.core.locations import Location
+from objectplay.core.files import digest, fingerprint, read_json, write_text
+from objectplay.core.locations import Location, signature
 from objectplay.core.parallel import Pool, cores
 from objectplay.params import Params
-from objectplay.stages import BOXES, COUNTS, MANIFEST, PAGE, TRACKS
+from objectplay.stages import BOXES, COUNTS, CROPS_TABLE, MANIFEST, PAGE, TRACKS
 from objectplay.workspace import first_release
 from objectplay.workspace.outputs import Output, lock_output
 from objectplay.workspace.ownership import is_ours
@@ -136,9 +136,26 @@ def build(params: Params, out: Location, pool: Pool) -> None:
                 (out / PAGE.name).unlink()  # of an earlier build
             boxes(params, between, between)
             extract(params, between, between, output, pool)
-            shard(params, between, output, params.crops.rates)
+            _shard_unless_unchanged(params, between, output)
         finally:
             shutil.rmtree(between)
+
+
+def _shard_unless_unchanged(params: Params, build: Path, output: Output) -> None:
+    """As DVC would. Packing takes seconds, and uploading far longer."""
+    made_from = [fingerprint(build / table.name) for table in (BOXES, CROPS_TABLE)]
+
+    def note() -> Path:
+        files = {str(name): signature(output.folder / name) for name in output.shard_files()}
+        notes = output.cache("shards", revisions.version("shard"))
+        return notes / digest(made_from, revisions.version("extract"), files)
+
+    if note().exists():
+        say(f"{output.folder} is up to date.")
+    else:
+        output.clear_cache("shards")
+        shard(params, build, output, params.crops.rates)
+        note().touch()
 
 
 def reserve_shards(params: Params, output: Output) -> None:

@@ -123,3 +123,14 @@ def test_a_full_disk_leaves_the_old_shards(own_source):
 def test_eth80(tmp_path):
     cli("build", DATA / "eth80/videos", "--boxes", DATA / "eth80/boxes.csv", "--out", "shards")
     assert [len(read_samples(tmp_path / f"shards/{rate}fps")) for rate in (1, 3)] == [1040, 2880]
+
+
+def test_a_rebuild_leaves_unchanged_shards_alone_and_mends_others(own_source, shards):
+    own = build(own_source)
+    tar = own / "3fps/train-000001.tar"
+    written = tar.stat().st_ctime_ns
+    assert (build(own_source) / "3fps/train-000001.tar").stat().st_ctime_ns == written
+    for damage in (lambda: tar.write_bytes(tar.read_bytes()[::-1]), tar.unlink):
+        damage()
+        assert tree(build(own_source)) == tree(shards)
+    assert tree(build(own_source, S=["crops.quality=50"])) != tree(shards)
