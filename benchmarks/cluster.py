@@ -33,19 +33,22 @@ def small_videos(folder: Path, count: int) -> Path:
     return folder
 
 
+def video_sets(folder: Path, counts: list[int]) -> dict[str, Path]:
+    """Folders that hold videos/ and boxes.csv, by name."""
+    folder.mkdir(parents=True, exist_ok=True)
+    video = extraction.make_video(folder / "0.mp4", extraction.CODINGS["IBBP, GOP 15"])
+    extraction.prepare(folder / "large", [video] * 24)
+    small = {f"{count:,} small": small_videos(folder / f"small-{count}", count) for count in counts}
+    return {"24 of 1080p": folder / "large"} | small
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=lambda text: Path(text).absolute())
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--counts", type=int, nargs="*", default=[2_000, 20_000])
     arguments = parser.parse_args()
-    folder = arguments.folder
-    folder.mkdir(parents=True, exist_ok=True)
-    video = extraction.make_video(folder / "0.mp4", extraction.CODINGS["IBBP, GOP 15"])
-    extraction.prepare(folder / "large", [video] * 24)
-    sets = {"24 of 1080p": folder / "large"}
-    sets |= {f"{count:,} small": small_videos(folder / f"small-{count}", count) for count in arguments.counts}
-    rows = []
+    sets, rows = video_sets(arguments.folder, arguments.counts), []
     with LocalCluster(
         n_workers=cores(), threads_per_worker=1, host="127.0.0.1", dashboard_address=None
     ) as dask:

@@ -41,6 +41,35 @@ def make_video(path: Path, coding: str) -> Path:
     return path
 
 
+def make_phone_video(path: Path) -> Path:
+    """6 s of the same as a phone records it: 4K HEVC in 10-bit HLG, at 25 Mbit/s."""
+    if not path.exists():
+        to_hlg = "zscale=tin=bt709:pin=bt709:min=bt709:t=arib-std-b67:p=bt2020:m=bt2020nc:npl=203"
+        picture = f"scale=3840:2160,noise=alls=4:allf=t,{to_hlg},format=yuv420p10le"
+        command = [
+            "-i",
+            CLIPS[0],
+            "-t",
+            "6",
+            "-vf",
+            picture,
+            "-c:v",
+            "libx265",
+            "-preset",
+            "superfast",
+            "-an",
+        ]
+        command += [
+            "-b:v",
+            "25M",
+            "-x265-params",
+            "keyint=30:scenecut=0:bframes=3:b-adapt=0:log-level=error",
+            path,
+        ]
+        subprocess.run([imageio_ffmpeg.get_ffmpeg_exe(), "-v", "error", *command], check=True)
+    return path
+
+
 def prepare(folder: Path, videos: list[Path]) -> None:
     """Link the videos, and give each a box a second, of Toybox's usual sizes."""
     shutil.rmtree(folder, ignore_errors=True)
@@ -101,6 +130,7 @@ def main() -> None:
         name: [make_video(arguments.folder / f"{number}.mp4", coding)] * 2
         for number, (name, coding) in enumerate(CODINGS.items())
     }
+    sets["4K HEVC HDR"] = [make_phone_video(arguments.folder / "phone.mp4")] * 2
     folder, rows = arguments.folder / "work", []
     for name, videos in (sets | {"real clips": CLIPS}).items():
         prepare(folder, videos)

@@ -17,7 +17,7 @@ class Cropper:
     """Crops the frames of one video. It keeps a converter, so each thread needs its own."""
 
     def __init__(self, info: VideoInfo, enough: int = MAX_SIDE) -> None:
-        """Mapping colours is slow, so HDR is first scaled down until its shorter side is `enough`."""
+        """Mapping colours is slow, so HDR is first halved for as long as each side stays `enough`."""
         self._info, self._enough = info, enough
         width, height = (info.height, info.width) if info.orientation.transpose else (info.width, info.height)
         self._stored_size = (width + sum(info.margins[:2]), height + sum(info.margins[2:]))
@@ -56,14 +56,10 @@ class Cropper:
             right, bottom = ((end + 1) // 2 * 2 + border for end in (left + width, top + height))
             size = (min(right, size[0]) - x, min(bottom, size[1]) - y)
             frame, left, top = _part(frame, x, y, *size), left - x, top - y
-        if mapped:
-            scale = min(1, self._enough / min(width, height))
-            left, top, width, height, *whole = (round(scale * n) for n in (left, top, width, height, *size))
-            size = (whole[0], whole[1])
         target = "rgb48le" if mapped else "bgr24"
         pixels = self._converter.reformat(frame, *size, format=target, threads=1).to_ndarray()
         pixels = pixels[top : top + height, left : left + width]
-        return colour.to_bt709(pixels, frame) if mapped else pixels
+        return colour.to_bt709(_halved(pixels, self._enough), frame) if mapped else pixels
 
 
 def _part(frame: av.VideoFrame, x: int, y: int, width: int, height: int) -> av.VideoFrame:
@@ -79,10 +75,15 @@ def _part(frame: av.VideoFrame, x: int, y: int, width: int, height: int) -> av.V
     return part
 
 
+def _halved(image: np.ndarray, least: int) -> np.ndarray:
+    while min(image.shape[:2]) >= 2 * least:
+        image = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return image
+
+
 def resize(image: np.ndarray, size: int) -> np.ndarray:
     """A square of `size` pixels, antialiased."""
-    while min(image.shape[:2]) >= 2 * size:  # averaging areas is several times as fast by exact halves
-        image = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    image = _halved(image, size)  # averaging areas is several times as fast by exact halves
     method = cv2.INTER_AREA if max(image.shape[:2]) > size else cv2.INTER_CUBIC
     return cv2.resize(image, (size, size), interpolation=method)
 

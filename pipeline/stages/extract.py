@@ -67,7 +67,7 @@ def extract_video(
 ) -> None:
     """The job for one video: write its crop file."""
     cv2.setNumThreads(1)
-    cropper = Cropper(video, 2 * settings.size)
+    cropper = Cropper(video, settings.size)
     numbers, crops_in_frame = (values.tolist() for values in np.unique(crops.frames, return_counts=True))
 
     def jpeg(frame: av.VideoFrame, number: int, rectangle: np.ndarray) -> bytes:

@@ -66,6 +66,7 @@ def test_a_users_own_shards_and_tars_stay(own_source):
 @pytest.mark.parametrize("name", ["pretrain", "evaluate", "build"])
 def test_wherever_the_moving_stops_what_is_there_is_known_to_be_ours(command, tmp_path, monkeypatch, name):
     command(name)
+    shutil.rmtree(tmp_path / ".out.scratch", ignore_errors=True)  # or a build would change nothing
     checks = count()
 
     def checked(act):

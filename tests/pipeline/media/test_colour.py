@@ -99,5 +99,5 @@ def test_hdr_that_is_scaled_first_has_the_same_colours():
     whole, small = (cv2.resize(picture, (48, 27), interpolation=cv2.INTER_AREA) for picture in (whole, small))
     assert np.abs(small - whole.astype(int)).mean() < 2
     rectangle = (31, 17, found.height - 30, found.height - 30)
-    crops = (resize(Cropper(found, enough).cut(frame, rectangle), 32) for enough in (64, 8192))
+    crops = (resize(Cropper(found, enough).cut(frame, rectangle), 32) for enough in (32, 8192))
     assert np.abs(np.subtract(*crops, dtype=int)).mean() < 2
