@@ -67,7 +67,7 @@ class Cluster(Pool):
         except KilledWorker:
             raise Fatal(
                 f"Several workers died while they had {' or '.join(map(str, videos))}. Give them more memory "
-                "or time, or leave that video out with the profile's `exclude`."
+                "or time. If one video stops them again, leave it out with the profile's `exclude`."
             ) from None
         except (ImportError, AttributeError) as error:
             if isinstance(error, AttributeError) and task.__name__ not in str(error):

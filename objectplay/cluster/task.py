@@ -25,7 +25,7 @@ CODE = (
 
 @cache
 def versions() -> dict[str, str]:
-    """All that decides a job's result."""
+    """What must agree for the same shards. Not torch, which differs with a worker's hardware."""
     import av
     import cv2
     import numpy

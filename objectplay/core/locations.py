@@ -13,6 +13,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from objectplay.core.errors import UserError
+from objectplay.core.stores import Store
 from objectplay.core.url import CHUNK_BYTES, Url
 
 Location = Path | Url
@@ -22,7 +23,7 @@ _URL = re.compile(
     r"(?P<host>(\w+::)*[A-Za-z][\w+.-]*://(\[.*?\]|(?!::)[^/])*)(?P<path>.*?)(?P<outer>::.+)?", re.S
 )
 # A password, a token in place of a user's name, or a signed query.
-_CREDENTIAL = re.compile(r"://[^/@:]*:(?!\d+/)[^@]*@|https?://[^/]*@|\?.*=", re.S)
+_CREDENTIAL = re.compile(r"://[^/]*:(?![\d:a-f]*\]|\d+/)[^@]*@|https?://[^/]*@|\?.*=", re.S)
 
 
 def location(typed: Any) -> Location:
@@ -37,8 +38,8 @@ def location(typed: Any) -> Location:
             f"The {text.partition(':')[0]}:// URL holds a password, a token or a query. Leave that out, and "
             "give the credentials in the environment, the store's own files or fsspec's configuration."
         )
-    url = Url(parts["host"], re.sub("/+", "/", parts["path"]).rstrip("/"), parts["outer"] or "")
-    return Url(url.host, unquote(url.path), url.outer) if url.is_http else url
+    store, path = Store(parts["host"], parts["outer"] or ""), re.sub("/+", "/", parts["path"]).rstrip("/")
+    return Url(store, unquote(path) if store.is_http else path)
 
 
 def listed(folder: Location) -> Location:

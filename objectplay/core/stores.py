@@ -3,26 +3,71 @@
 import errno
 import os
 import re
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
 from objectplay.core.errors import Fatal
 
 PAUSES_SECONDS = (0.5, 1, 2, 4)
 PATIENCE_SECONDS = 8  # from the first failure, as some stores' libraries have retried by then
+SILENCE_SECONDS = 30
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@|\?[^\s'\"]*=[^\s'\"]*")
 
 
-def open_store(store: str) -> tuple[Any, str]:
-    """The file system of a URL without a path, and what it puts before each path."""
-    import fsspec
+class Refused(Fatal):
+    """The store answers, and will not do it with these credentials."""
 
-    try:
-        filesystem, root = fsspec.url_to_fs(store)
-    except ImportError as error:
-        remedy = "Install objectplay with its cluster extra." if "s3" in str(error) else ""
-        raise Fatal(f"{store} cannot be opened: {str(error).rstrip('.')}. {remedy}".rstrip()) from None
-    return filesystem, root.rstrip("/")
+
+@dataclass(frozen=True, order=True)
+class Store:
+    """A URL without its path."""
+
+    host: str  # with its protocol, as in s3://bucket
+    outer: str = ""  # for an archive: its own URL, from the ::
+    _archives: dict[int, tuple[Any, str]] = field(
+        default_factory=dict, compare=False, repr=False
+    )  # by process
+    _lock: Any = field(default_factory=threading.RLock, compare=False, repr=False)
+
+    def __reduce__(self) -> tuple[type, tuple[str, str]]:
+        return Store, (self.host, self.outer)
+
+    @property
+    def is_http(self) -> bool:
+        return self.host.partition("://")[0].endswith(("http", "https"))
+
+    @contextmanager
+    def opened(self) -> Iterator[tuple[Any, str]]:
+        """Its file system, and what that puts before each path."""
+        if not self.outer:
+            yield self._open()  # which fsspec keeps
+            return
+        with self._lock:  # an archive is one open file, and opening it reads its whole index
+            if os.getpid() not in self._archives:
+                self._archives[os.getpid()] = self._open()
+            yield self._archives[os.getpid()]
+
+    def _open(self) -> tuple[Any, str]:
+        import fsspec
+
+        options = {}
+        if self.is_http:
+            from aiohttp import ClientTimeout
+
+            # By default it would give up on any download after five minutes.
+            options["timeout"] = ClientTimeout(sock_connect=SILENCE_SECONDS, sock_read=SILENCE_SECONDS)
+        try:
+            filesystem, root = fsspec.url_to_fs(f"{self.host}/{self.outer}", **options)
+        except ImportError as error:
+            remedy = "Install objectplay with its cluster extra." if "s3" in str(error) else ""
+            raise Fatal(
+                f"{self.host} cannot be opened: {str(error).rstrip('.')}. {remedy}".rstrip()
+            ) from None
+        return filesystem, root.rstrip("/")
 
 
 class Retries:
@@ -43,7 +88,7 @@ class Retries:
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(self._url)) from None
         cause = " ".join(_CREDENTIALS.sub("", str(error)).split()).rstrip(".") or type(error).__name__
         if isinstance(error, PermissionError) or status in (401, 403) or "Credential" in type(error).__name__:
-            raise Fatal(f"{self._url}: access is refused ({cause}). Check the credentials.") from None
+            raise Refused(f"{self._url}: access is refused ({cause}). Check the credentials.") from None
         if isinstance(error, NotImplementedError | ValueError) or (
             status < 500 and status not in (0, 408, 429)
         ):

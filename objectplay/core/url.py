@@ -2,15 +2,14 @@
 
 import io
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 from urllib.parse import quote, unquote
 
-from objectplay.core.errors import Fatal
-from objectplay.core.stores import Retries, open_store
+from objectplay.core.stores import Refused, Retries, Store
 
 Result = TypeVar("Result")
 Entry = dict[str, Any]  # what fsspec says of a file or folder
@@ -33,27 +32,22 @@ class _Listing:
 class Url:
     """It holds only text, and no credential, so it may be shown, stored and sent to a worker."""
 
-    host: str  # with its protocol, as in s3://bucket
+    store: Store
     path: str = ""  # empty, or from a first slash
-    outer: str = ""  # for an archive: its own URL, from the ::
     _listing: _Listing | None = field(default=None, compare=False, repr=False)
 
     def __str__(self) -> str:
-        return self.host + self._quoted + self.outer
+        return self.store.host + self._quoted + self.store.outer
 
-    def __reduce__(self) -> tuple[type, tuple[str, ...]]:
-        return Url, (self.host, self.path, self.outer)
+    def __reduce__(self) -> tuple[type, tuple[Store, str]]:
+        return Url, (self.store, self.path)
 
     def __truediv__(self, name: str | PurePosixPath | Path) -> "Url":
-        return self if str(name) == "." else Url(self.host, f"{self.path}/{name}", self.outer, self._listing)
-
-    @property
-    def is_http(self) -> bool:
-        return self.host.partition("://")[0].endswith(("http", "https"))
+        return self if str(name) == "." else Url(self.store, f"{self.path}/{name}", self._listing)
 
     @property
     def _quoted(self) -> str:
-        return quote(self.path) if self.is_http else self.path
+        return quote(self.path) if self.store.is_http else self.path
 
     @property
     def name(self) -> str:
@@ -69,7 +63,7 @@ class Url:
 
     @property
     def parent(self) -> "Url":
-        return Url(self.host, self.path.rpartition("/")[0], self.outer, self._listing)
+        return Url(self.store, self.path.rpartition("/")[0], self._listing)
 
     @property
     def parents(self) -> list["Url"]:
@@ -86,16 +80,18 @@ class Url:
 
     resolve = absolute
 
-    def _locate(self) -> tuple[Any, str]:
-        filesystem, root = open_store(f"{self.host}/{self.outer}")
-        return filesystem, root + self._quoted or "/"
+    @contextmanager
+    def _opened(self) -> Iterator[tuple[Any, str]]:
+        with self.store.opened() as (filesystem, root):
+            yield filesystem, root + self._quoted or "/"
 
     def _request(self, action: Callable[[Any, str], Result]) -> Result:
         """`action` gets the file system and this path within it."""
         retries = Retries(self)
         while True:
             try:
-                return action(*self._locate())
+                with self._opened() as (filesystem, path):
+                    return action(filesystem, path)
             except Exception as error:  # each store's library has its own
                 retries.after(error)
 
@@ -105,7 +101,9 @@ class Url:
 
         def list_bucket(filesystem: Any, path: str) -> None:
             # A bucket lists all its folders at once. Other stores' `find` passes over those that fail.
-            found = filesystem.find(path, detail=True) if filesystem.async_impl and not self.is_http else {}
+            found = (
+                filesystem.find(path, detail=True) if filesystem.async_impl and not self.store.is_http else {}
+            )
             filesystem.invalidate_cache()
             for name, entry in found.items():
                 *folders, last = name.removeprefix(path).split("/")[1:] or [""]
@@ -122,10 +120,12 @@ class Url:
 
     def _entries(self) -> dict[str, Entry]:
         def ask(filesystem: Any, path: str) -> dict[str, Entry]:
-            found = filesystem.ls(path + "/" * self.is_http, detail=True)
+            found = filesystem.ls(path + "/" * self.store.is_http, detail=True)
             filesystem.invalidate_cache()
             below = {(e["name"].strip("/") + "/").removeprefix(path.strip("/") + "/")[:-1]: e for e in found}
-            return {unquote(n) if self.is_http else n: e for n, e in below.items() if n and "/" not in n}
+            return {
+                unquote(n) if self.store.is_http else n: e for n, e in below.items() if n and "/" not in n
+            }
 
         known = self._listing.folders if self._listing else {}
         if self.path not in known:
@@ -146,7 +146,7 @@ class Url:
         except FileNotFoundError:
             return {}
         is_index = entry.get("mimetype") == "text/html" and self.suffix != ".html"
-        return _FOLDER if self.is_http and is_index else entry
+        return _FOLDER if self.store.is_http and is_index else entry
 
     def _info(self) -> Entry:
         return self._request(lambda filesystem, path: filesystem.info(path))
@@ -194,14 +194,14 @@ class Url:
         return io.BytesIO(self.read_bytes())
 
     def chunks(self) -> Iterator[bytes]:
-        """From start to end. After a dropped connection it goes on where it was."""
+        """From start to end. After a dropped connection it goes on with the next byte."""
         retries, given = Retries(self), 0
         while True:
             try:
-                filesystem, path = self._locate()
-                # One request for the whole file, which a server without ranges can answer too.
-                with filesystem.open(path, "rb", **{"block_size": 0} if self.is_http else {}) as file:
-                    position = 0
+                # Of a web server, one request for the whole file, which one without ranges can answer too.
+                options = {"block_size": 0} if self.store.is_http else {}
+                with self._opened() as (filesystem, path), filesystem.open(path, "rb", **options) as file:
+                    position = 0 if self.store.is_http else file.seek(given)
                     while chunk := file.read(CHUNK_BYTES):
                         position += len(chunk)
                         if position > given:
@@ -221,13 +221,14 @@ class Url:
     def replace(self, target: "Url") -> None:
         """Move it, within its store."""
         target.parent.mkdir()
-        target._request(lambda filesystem, path: filesystem.cp_file(self._locate()[1], path))
+        with self._opened() as (_, source):
+            target._request(lambda filesystem, path: filesystem.cp_file(source, path))
         self.unlink()
 
     def lacks_its_bucket(self) -> bool:
         """Some servers would make one for a misspelt name."""
-        with suppress(Fatal):  # a key may open only a part of it
-            return self._locate()[0].async_impl and not Url(self.host, "", self.outer).exists()
+        with suppress(Refused):  # a key may open only a part of it
+            return self._request(lambda filesystem, _: filesystem.async_impl) and not Url(self.store).exists()
         return False
 
     def mkdir(self) -> None:
@@ -235,9 +236,9 @@ class Url:
         self._request(lambda filesystem, path: filesystem.async_impl or filesystem.makedirs(path, True))
 
     def rmdir(self) -> None:
-        filesystem, path = self._locate()
-        if not filesystem.async_impl:
-            filesystem.rmdir(path)
+        with self._opened() as (filesystem, path):
+            if not filesystem.async_impl:
+                filesystem.rmdir(path)
 
     def unlink(self, missing_ok: bool = True) -> None:
         with suppress(FileNotFoundError):

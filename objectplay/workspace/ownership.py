@@ -5,9 +5,11 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from objectplay.core.errors import refuse_if_any
-from objectplay.core.locations import Location, read_start
+from objectplay.core.files import digest
+from objectplay.core.locations import Location, read_start, signature
 from objectplay.training.data.index import FIRST_MEMBER
 
 # What stands near the start of each kind of file, in every release.
@@ -51,15 +53,26 @@ MARK_WITHIN_BYTES = 4096
 def is_ours(path: Location) -> bool:
     if not path.is_file():
         return False
-    if path.suffix == ".tar" and is_ours(index := path.with_name("index.json")):
-        with suppress(ValueError, KeyError):  # a listed shard is ours even if it is damaged
-            return path.name in [shard["name"] for shard in json.loads(index.read_bytes())["shards"]]
+    if path.suffix == ".tar" and (index := path.with_name("index.json")).is_file():
+        listed = _listed_shards(index, digest(signature(index)))
+        if listed is not None:  # a listed shard is ours even if it is damaged
+            return path.name in listed
     if beside := companions(path):
         return any(is_ours(path.with_name(name)) for name in beside)
     start = read_start(path, MARK_WITHIN_BYTES)
     return any(
         fnmatchcase(path.name, name) and re.search(mark, start, re.DOTALL) for name, mark in MARKS.items()
     )
+
+
+@lru_cache(maxsize=8)
+def _listed_shards(index: Location, version: str) -> set[str] | None:
+    """Read once for all of a folder's shards, as an index has an entry for each video."""
+    with suppress(ValueError, KeyError):
+        return (
+            {shard["name"] for shard in json.loads(index.read_bytes())["shards"]} if is_ours(index) else None
+        )
+    return None
 
 
 def companions(path: Location) -> tuple[str, ...]:

@@ -11,12 +11,12 @@ from objectplay.core.parallel import Pool
 from objectplay.core.url import Url
 
 WAITING = ".objectplay-uploads"
-AT_ONCE = 4  # s3fs holds up to 100 MB of each in memory
+AT_ONCE = 2  # s3fs sends a shard's parts together, and holds them in memory
 
 
 def refuse_if_unwritable(folder: Url) -> None:
     """Before the work, which may take days."""
-    if folder.is_http:
+    if folder.store.is_http:
         raise UserError(f"{folder} can only be read. Write to a folder or a bucket.")
     if folder.lacks_its_bucket():
         raise UserError(f"{folder}: no such bucket. Make it, or correct the URL.")
@@ -28,8 +28,11 @@ def refuse_if_unwritable(folder: Url) -> None:
 @contextmanager
 def uploaded(files: Sequence[Path], folder: Url) -> Iterator[list[Url]]:
     """Where each file waits. It is named by its content, so what an interrupted command sent is used."""
-    waiting = (folder / WAITING).listed()
-    places = [waiting / digest(str(file), fingerprint(file)) for file in files]
+    waiting, kind = (
+        (folder / WAITING).listed(),
+        digest(files[-1].name)[:8],
+    )  # a page's upload spares the shards'
+    places = [waiting / (kind + digest(str(file), fingerprint(file))) for file in files]
     missing = {
         file: (place, file)
         for file, place in zip(files, places, strict=True)
@@ -37,7 +40,7 @@ def uploaded(files: Sequence[Path], folder: Url) -> Iterator[list[Url]]:
     }
     list(Pool(AT_ONCE).map(Url.upload, missing, title="upload", problems=[]))
     yield places
-    for left in (folder / WAITING).iterdir():
+    for left in (folder / WAITING).glob(f"{kind}*"):
         left.unlink()
     with suppress(OSError):
         waiting.rmdir()

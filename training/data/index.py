@@ -4,9 +4,10 @@ import re
 from pathlib import Path
 from typing import Any
 
-from objectplay.core.errors import Fatal, UserError
+from objectplay.core.errors import UserError
 from objectplay.core.files import digest, read_json
 from objectplay.core.locations import Location, read_start
+from objectplay.core.stores import Refused
 
 FORMAT_VERSION = 1
 FIRST_MEMBER = rb"^\w*[0-9a-f]{12}_\d{6}\.jpg\0"
@@ -23,7 +24,7 @@ def rate_folders(path: Location) -> dict[int, Location]:
         path = path.resolve().parent
     try:
         folders: list[Location] = list(path.glob("*fps"))
-    except Fatal:  # a key or a web server may open only the one folder
+    except Refused:  # a key or a web server may open only the one folder
         if not found:
             raise
         folders = []

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from tarfile import BLOCKSIZE
 from typing import Any
 
@@ -11,12 +12,19 @@ from objectplay.core.locations import Location, chunks
 
 
 def read_shard(folder: Location, shard: dict[str, Any]) -> Iterator[tuple[dict[str, Any], bytes]]:
-    """Each sample's fields and JPEG. At its end the shard is checked against its entry in the index.
+    """Each sample's fields and JPEG. At its end the shard is checked against its entry in the index."""
+    checksum, path = hashlib.sha256(), folder / shard["name"]
+    with suppress(ValueError):  # a damaged header or member
+        yield from _samples(path, checksum)
+        if checksum.hexdigest() == shard["sha256"]:
+            return
+    raise UserError(f"{path} is damaged, cut short or of another build than its index.")
 
-    A shard's headers are plain USTAR, and `tarfile` would take half as long over them as decoding takes.
-    """
-    checksum, rest, jpeg = hashlib.sha256(), b"", b""
-    for chunk in chunks(folder / shard["name"]):
+
+def _samples(path: Location, checksum: Any) -> Iterator[tuple[dict[str, Any], bytes]]:
+    """Its headers are plain USTAR, and `tarfile` would take half as long over them as decoding takes."""
+    rest, jpeg = b"", b""
+    for chunk in chunks(path):
         checksum.update(chunk)
         content, at = rest + chunk, 0
         while at + BLOCKSIZE <= len(content) and content[at]:
@@ -31,5 +39,3 @@ def read_shard(folder: Location, shard: dict[str, Any]) -> Iterator[tuple[dict[s
                 yield json.loads(content[start:end]), jpeg
             at = following
         rest = content[at:]
-    if checksum.hexdigest() != shard["sha256"]:
-        raise UserError(f"{folder}/{shard['name']} is damaged, cut short or of another build than its index.")

@@ -10,9 +10,10 @@ from filelock import FileLock
 
 from objectplay.core.errors import UserError, refuse_if_any
 from objectplay.core.files import digest, read_json, sha256, user_cache, write_json
-from objectplay.core.locations import TRANSFERS_AT_ONCE, Location, signature
+from objectplay.core.locations import Location, signature
 from objectplay.core.parallel import Pool
 
+FILES_AT_ONCE = 4
 FILE_CLOCK_TICK_SECONDS = 0.02
 
 
@@ -51,7 +52,7 @@ def verified(folder: Location, sums: dict[str, str]) -> Iterator[Path]:
         if new := {name: (name,) for name in sums if not is_known(name)}:
             problems: list[str] = []
             title = "download" if local == kept else "verify"
-            known |= Pool(TRANSFERS_AT_ONCE).map(check, new, title=title, problems=problems)
+            known |= Pool(FILES_AT_ONCE).map(check, new, title=title, problems=problems)
             with suppress(OSError):
                 write_json(note, {name: known[name] for name in sums if name in known})
             refuse_if_any(problems, "Build or fetch the shards again.")

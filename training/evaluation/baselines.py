@@ -5,6 +5,7 @@ from pathlib import Path
 from uuid import uuid4
 
 import numpy as np
+import torch
 
 from objectplay.core.files import digest, read_json, write_json
 from objectplay.training.data.shards import Samples
@@ -31,7 +32,7 @@ def untrained(
         record.model_dump(include={"architecture", "arguments", "image_size", "mean", "std"}),
         [given.train.seed, given.train.zero_init, given.augment.model_dump(), settings.model_dump()],
         [[samples.shards.digest, samples["key"].tolist()] for samples in (task.train, task.test)],
-        [(hardware := choose_hardware()).name, str(hardware.precision)],
+        [(hardware := choose_hardware()).name, str(hardware.precision), torch.__version__],
     )
     if cache and (file := cache / f"{identity}.json").exists():
         return {name: np.array(marks) for name, marks in read_json(file).items()}

@@ -14,6 +14,8 @@ from s3fs import S3FileSystem
 import objectplay
 from objectplay.core import stores, url
 from objectplay.core.errors import UserError
+from objectplay.core.locations import location
+from objectplay.workspace.outputs import lock_output
 from tests.buckets import KEY, SECRET, Proxy, credentials, needs_s3, seaweed
 from tests.clips import make_clip, numbered
 from tests.scenes import write_scene
@@ -136,6 +138,10 @@ def test_an_interrupted_upload_leaves_nothing_that_looks_complete(filled, proxy,
 
     proxy.breaks = lambda request: request.startswith("PUT") and request.endswith("3fps/test-000002.tar")
     proxy.requests.clear()
+    with lock_output(location(f"{filled}/shards")) as output:  # as `auto` publishes its page first
+        (output.staging / "boxes.html").write_text("a page")
+        output.publish()
+    S3FileSystem().rm_file(f"{filled}/shards/boxes.html")
     with pytest.raises(UserError, match="cannot be reached"):
         build(filled)
     assert not any(r.startswith("PUT") and r.endswith(tuple(sent)) for r in proxy.requests)
@@ -194,6 +200,10 @@ def test_training_on_shards_in_a_bucket_downloads_them_once(bucket, proxy, shard
     tars = [f"{bucket[4:]}/1fps/{path.name}" for path in sorted(shards.glob("1fps/*.tar"))]
     assert proxy.downloads(".tar") == tars
 
+    proxy.breaks = lambda request: "list-type" in request and request.count("%2F") == 2
+    with pytest.raises(UserError, match="cannot be reached"):  # rather than score at 3 fps
+        cli("evaluate", f"{bucket}/3fps", "--run", run, "--out", "results")
+    proxy.breaks = lambda request: False
     S3FileSystem().pipe(damaged := f"{bucket}/3fps/train-000001.tar", b"other")
     with pytest.raises(UserError, match=f"{damaged} is damaged"):
         objectplay.PairDataset(bucket, fps=3)
@@ -205,7 +215,7 @@ def test_a_stream_goes_on_where_its_connection_dropped(bucket, proxy, shards, mo
     monkeypatch.setattr(S3FileSystem(), "default_block_size", 10_000)
     reads = count(1)
     proxy.breaks = lambda request: request.startswith("GET") and next(reads) == 3
-    assert b"".join(url.Url("s3://lab", target[8:]).chunks()) == tar.read_bytes() and next(reads) > 4
+    assert b"".join(location(target).chunks()) == tar.read_bytes() and next(reads) > 4
 
 
 def test_a_profile_in_a_bucket_and_no_credential_in_the_workspace(filled, work):

@@ -37,6 +37,7 @@ def test_a_name_joins_the_path(typed, child):
     [
         "s3://key:hush/hush@lab/v",
         "https://hush@host/v",
+        "ftp://me@lab.org:hush@host/v",
         "https://host/v?sig=hush",
         "zip://::ftp://a:hush@h/v",
     ],

@@ -146,3 +146,6 @@ def test_what_cannot_be_streamed_is_named(served, tmp_path):
     tar.write_bytes(tar.read_bytes()[:20_000])
     with pytest.raises(objectplay.UserError, match=r"train-000003\.tar is damaged"):
         list(objectplay.stream_pairs(served))
+    tar.write_bytes(b"x" * 20_000)
+    with pytest.raises(objectplay.UserError, match=r"train-000003\.tar is damaged"):
+        list(objectplay.stream_pairs(served))
