@@ -31,10 +31,10 @@ class VideoCrops:
 def wanted_crops(samples: pa.Table) -> dict[str, VideoCrops]:
     """Each video's crops, in the order of the table that the boxes stage wrote."""
     wanted = {}
-    for name, rows in tables.group_by(samples, "video").items():
-        rectangles = rows["crop"].combine_chunks().flatten().to_numpy().reshape(-1, 4)
-        crops = np.column_stack([rows["frame"].to_numpy(), rectangles])
-        distinct, of_sample = np.unique(crops, axis=0, return_inverse=True)
+    rectangles = samples["crop"].combine_chunks().flatten().to_numpy().reshape(-1, 4)
+    crops = np.column_stack([samples["frame"].to_numpy(), rectangles])
+    for name, rows in tables.runs(samples, "video").items():
+        distinct, of_sample = np.unique(crops[rows], axis=0, return_inverse=True)
         wanted[name] = VideoCrops(name, distinct[:, 0], distinct[:, 1:], of_sample)
     return wanted
 

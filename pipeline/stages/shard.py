@@ -8,6 +8,8 @@ import math
 import os
 import tarfile
 from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -40,8 +42,8 @@ def shard(boxes: Path, crops: Path, out: Path, rates: Sequence[int]) -> None:
             folder = out / f"{rate}fps"
             folder.mkdir(parents=True)
             shards, samples = [], []
-            for name, split, tracks in _distribute(table.filter(of_row == rate)):
-                samples.append(_write_tar(folder / name, tracks, crops / crop_files.FOLDER))
+            for name, split, rows in _distribute(table.filter(of_row == rate)):
+                samples.append(_write_tar(folder / name, rows, crops / crop_files.FOLDER))
                 count = len(samples[-1])
                 shards.append(
                     {"name": name, "split": split, "samples": count, "sha256": sha256(folder / name)}
@@ -57,35 +59,34 @@ def shard(boxes: Path, crops: Path, out: Path, rates: Sequence[int]) -> None:
             write_json(folder / "index.json", index)
 
 
-def _distribute(table: pa.Table) -> Iterator[tuple[str, str, list[pa.Table]]]:
-    """Each shard's name, split and tracks. Tracks go to the shards in a seeded order, so that classes mix."""
-    by_track = tables.group_by(table, "key_stem").values()
-    shuffled = sorted(by_track, key=lambda rows: digest(ORDER_SEED, rows["video"][0].as_py()))
+def _distribute(table: pa.Table) -> Iterator[tuple[str, str, pa.Table]]:
+    """Each shard's name, split and rows. Tracks go to the shards in a seeded order, so that classes mix."""
+    videos, splits, sizes = table["video"], table["split"], table["size"].to_numpy()
+    by_track = tables.runs(table, "key_stem").values()
+    shuffled = sorted(by_track, key=lambda rows: digest(ORDER_SEED, videos[rows.start].as_py()))
     for split in ("train", "test"):
-        tracks = [rows for rows in shuffled if rows["split"][0].as_py() == split]
-        size = sum(rows["size"].to_numpy().sum() for rows in tracks)
+        tracks = [rows for rows in shuffled if splits[rows.start].as_py() == split]
+        size = sum(sizes[rows].sum() for rows in tracks)
         count = min(len(tracks), LOADER_WORKERS * math.ceil(size / SHARD_BYTES / LOADER_WORKERS))
         for number in range(count):
-            yield f"{split}-{number:06}.tar", split, tracks[number::count]
+            yield f"{split}-{number:06}.tar", split, table.take(np.r_[tuple(tracks[number::count])])
 
 
-def _with_jpegs(tracks: list[pa.Table], crops: Path) -> Iterator[tuple[dict[str, Any], bytes]]:
+def _with_jpegs(table: pa.Table, crops: Path) -> Iterator[tuple[dict[str, Any], bytes]]:
     """Each sample's row, and its JPEG from the folder of crop files."""
-    for rows in tracks:
-        with (crops / rows["file"][0].as_py()).open("rb") as file:
-            for row in (
-                row for batch in rows.drop_columns("file").to_batches(1024) for row in batch.to_pylist()
-            ):
+    rows = (row for batch in table.to_batches(1024) for row in batch.to_pylist())
+    for name, of_file in groupby(rows, itemgetter("file")):
+        with (crops / name).open("rb") as file:
+            for row in of_file:
                 yield row, os.pread(file.fileno(), row["size"], row["offset"])
 
 
-def _write_tar(path: Path, tracks: list[pa.Table], crops: Path) -> pa.Table:
+def _write_tar(path: Path, rows: pa.Table, crops: Path) -> pa.Table:
     """Write one shard, and return its rows of samples.parquet."""
     keys, offsets = [], []
-    rows = pa.concat_tables(tracks)
     with path.open("wb", buffering=1 << 20) as tar:
         position = 0
-        for row, jpeg in _with_jpegs(tracks, crops):
+        for row, jpeg in _with_jpegs(rows, crops):
             keys.append(key := f"{row['key_stem']}_{row['step']:06}")
             offsets.append(position + tarfile.BLOCKSIZE)
             position += tar.write(

@@ -1,6 +1,7 @@
 """The Parquet tables that pass between stages, each with a note in JSON."""
 
 import json
+from itertools import pairwise, starmap
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,8 @@ def load(path: Path) -> tuple[pa.Table, dict[str, Any]]:
     return table.replace_schema_metadata(), json.loads(table.schema.metadata[b"note"])
 
 
-def group_by(table: pa.Table, column: str) -> dict[str, pa.Table]:
+def runs(table: pa.Table, column: str) -> dict[str, slice]:
     """The rows of each value of a column, in which equal values must stand together."""
-    runs = table[column].combine_chunks().dictionary_encode()
-    counts = np.bincount(runs.indices.to_numpy())
-    starts = counts.cumsum() - counts
-    return {name: table.slice(starts[i], counts[i]) for i, name in enumerate(runs.dictionary.to_pylist())}
+    coded = table[column].combine_chunks().dictionary_encode()
+    bounds = [0, *np.bincount(coded.indices.to_numpy()).cumsum().tolist()]
+    return dict(zip(coded.dictionary.to_pylist(), starmap(slice, pairwise(bounds)), strict=True))
