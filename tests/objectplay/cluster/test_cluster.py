@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from objectplay.cluster import client
+from objectplay.cluster import client, task
 from objectplay.core.errors import UserError
 from objectplay.pipeline.stages import crop_files
 from tests.buckets import free_ports
@@ -23,6 +23,7 @@ WORKER = {"PYTHONPATH": str(ROOT), "DASK_DISTRIBUTED__WORKER__PRELOAD": f"['{__n
 
 def dask_setup(worker):
     """From its sixth video after a cue, one worker dies, or all of them wait."""
+    task.SECONDS = 0  # so that tasks hand back calls, as with long videos
     write, counters = crop_files.write, {"die": count(1), "wait": count(1)}
 
     def write_on_cue(*arguments):
