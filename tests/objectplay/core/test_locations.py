@@ -43,8 +43,9 @@ def test_a_name_joins_the_path(typed, child):
     ],
 )
 def test_a_url_with_a_credential_is_refused_and_not_repeated(url):
+    """Neither use makes a request, even if the URL is let through."""
     for use in (
-        lambda: cli("build", url, "--boxes=whole", "--out=s"),
+        lambda: location(url),
         lambda: small(f"profiles.toybox.boxes={url}"),
     ):
         with pytest.raises(UserError, match="holds a password, a token or a query") as error:
