@@ -19,6 +19,7 @@ from objectplay.core.url import CHUNK_BYTES, Url
 Location = Path | Url
 
 TRANSFERS_AT_ONCE = 8
+FILE_CLOCK_TICK_SECONDS = 0.02  # two writes within it may give a file the same times
 _URL = re.compile(
     r"(?P<host>(\w+::)*[A-Za-z][\w+.-]*://(\[.*?\]|(?!::)[^/])*)(?P<path>.*?)(?P<outer>::.+)?", re.S
 )

@@ -28,10 +28,8 @@ def refuse_if_unwritable(folder: Url) -> None:
 @contextmanager
 def uploaded(files: Sequence[Path], folder: Url) -> Iterator[list[Url]]:
     """Where each file waits. It is named by its content, so what an interrupted command sent is used."""
-    waiting, kind = (
-        (folder / WAITING).listed(),
-        digest(files[-1].name)[:8],
-    )  # a page's upload spares the shards'
+    waiting = (folder / WAITING).listed()
+    kind = digest(files[-1].name)[:8]  # so that publishing a page leaves waiting shards alone
     places = [waiting / (kind + digest(str(file), fingerprint(file))) for file in files]
     missing = {
         file: (place, file)

@@ -10,8 +10,6 @@ from av.video.reformatter import VideoReformatter
 from objectplay.pipeline.media import colour
 from objectplay.pipeline.video import MAX_SIDE, VideoInfo
 
-_PLANAR = ("yuv420p", "yuvj420p", "yuv420p10le")
-
 
 class Cropper:
     """Crops the frames of one video. It keeps a converter, so each thread needs its own."""
@@ -45,7 +43,7 @@ class Cropper:
         size = self._stored_size  # a stream that changes its size is scaled back, as ffmpeg does
         mapped = colour.needs_mapping(frame)
         if (
-            frame.format.name in (_PLANAR if mapped else _PLANAR[:2])
+            (frame.format.name in ("yuv420p", "yuvj420p") or (mapped and frame.format.name == "yuv420p10le"))
             and (frame.width, frame.height) == size
             and not (frame.width % 2 or frame.height % 2)
         ):

@@ -10,11 +10,10 @@ from filelock import FileLock
 
 from objectplay.core.errors import UserError, refuse_if_any
 from objectplay.core.files import digest, read_json, sha256, user_cache, write_json
-from objectplay.core.locations import Location, signature
+from objectplay.core.locations import FILE_CLOCK_TICK_SECONDS, Location, signature
 from objectplay.core.parallel import Pool
 
 FILES_AT_ONCE = 4
-FILE_CLOCK_TICK_SECONDS = 0.02
 
 
 @contextmanager

@@ -10,10 +10,9 @@ from filelock import FileLock
 from objectplay.core.console import progress
 from objectplay.core.errors import UserError
 from objectplay.core.files import digest, fingerprint, write_text
+from objectplay.core.locations import FILE_CLOCK_TICK_SECONDS
 from objectplay.training.evaluation.datasets.folders import named_as_image, visible_files
 from objectplay.training.evaluation.datasets.recipe import read_recipe
-
-FILE_CLOCK_TICK_SECONDS = 0.02
 
 
 def content_digest(path: Path, cache: Path | None = None) -> str:
