@@ -18,6 +18,7 @@ import numpy as np
 
 from benchmarks.measure import DATA, cost_of, cost_of_command, print_table
 from objectplay.core.files import read_json
+from objectplay.jobs import launch
 from objectplay.pipeline.sources import toybox
 
 BOXES = [DATA / "toybox/toybox_rot_frames_fixed.csv", DATA / "toybox/toybox_fps1_1080p_hodge_bbox.csv"]
@@ -56,6 +57,7 @@ def make_videos(folder: Path) -> None:
 
 def train(shards: Path, started: float) -> None:
     """In a process of its own: the first step, then an epoch's images, then more steps with them kept."""
+    launch.import_torch()  # as the command does
     from objectplay.jobs.train import open_start
     from objectplay.params import load
     from objectplay.training import hardware
@@ -73,6 +75,7 @@ def train(shards: Path, started: float) -> None:
         with suppress(StopIteration):
             trainer.epoch(0, iter(range(count - 1)).__next__)
 
+    print(f"Ready to train after {time.time() - started:.1f} s")
     steps(1)
     print(
         f"First step of {len(batches.samples):,} images at 224 px: done after {time.time() - started:.1f} s"
@@ -108,7 +111,10 @@ def main(folder: Path) -> None:
     print_table(["Command", "Seconds", "Peak MB"], rows)
     for rate, counts in read_json(work / "data/counts.json")["samples"].items():
         print(f"{rate}: {counts['all']:,} samples, {counts['test']:,} test", flush=True)
-    subprocess.run([sys.executable, "-m", __spec__.name, work / "data/shards", str(time.time())], check=True)
+    for _ in ("with the shards still to be hashed", "again"):
+        subprocess.run(
+            [sys.executable, "-m", __spec__.name, work / "data/shards", str(time.time())], check=True
+        )
 
 
 if __name__ == "__main__":
