@@ -11,6 +11,7 @@ from objectplay.core.files import digest, fingerprint
 from objectplay.stages import STAGES
 
 ROOT = Path(__file__).resolve().parent.parent
+_OWN_FINGERPRINT = fingerprint(Path(__file__))
 # Messages, and a picture that is not worth training again for.
 WITHOUT_EFFECT = {
     "objectplay.core.console",
@@ -53,10 +54,8 @@ def _parse(module: str) -> tuple[str, list[str]] | None:
     if not (module.startswith("objectplay.") and path.is_file()):
         return None
     # Kept beside Python's own bytecode, as every stage would spend tenths of a second on it.
-    kept, key = (
-        path.parent / f"__pycache__/{path.stem}.json",
-        [fingerprint(path), fingerprint(Path(__file__))],
-    )
+    kept = path.parent / f"__pycache__/{path.stem}.json"
+    key = [fingerprint(path), _OWN_FINGERPRINT]
     with suppress(OSError, ValueError):
         known_key, code, imported = json.loads(kept.read_bytes())
         if known_key == key:

@@ -105,7 +105,7 @@ def move(source: Location, target: Location) -> None:
 
 
 @contextmanager
-def fetched(source: Location, wanted: Callable[[str], bool] = bool) -> Iterator[Path]:
+def fetched(source: Location, wanted: Callable[[str], bool]) -> Iterator[Path]:
     """The file or folder on this disk, with the `wanted` names of a folder. Errors still name the URL."""
     if isinstance(source, Path):
         yield source

@@ -42,9 +42,8 @@ def restart_under_torchrun(path: Location, settings: Pretraining, devices: int) 
     from objectplay.training.data.batches import Batches
     from objectplay.training.data.shards import Shards
 
-    Batches(
-        Shards(path, settings.pairs.fps), settings, ranks=devices
-    )  # refuses a mistake once, not from each rank
+    shards = Shards(path, settings.pairs.fps)
+    Batches(shards, settings, ranks=devices)  # refuses a mistake once, not from each rank
     os.environ.setdefault("OMP_NUM_THREADS", str(max(1, cores() // devices)))
     torchrun = [sys.executable, "-P", "-m", "torch.distributed.run", f"--nproc-per-node={devices}"]
     on_loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]

@@ -48,14 +48,17 @@ def masks_of(videos: VideoFolder, video: str) -> Location:
 
 def read_boxes(video: Location, info: VideoInfo, masks: Location) -> Boxes:
     """The box around each object's pixels."""
-    with fetched_video(masks) as local_masks, fetched_video(video) as path:
-        return _read_boxes(path, info, local_masks)
+    with fetched_video(masks) as local_masks:
+        if not video.is_dir():  # of a file, `info` says all that is needed
+            return _read_boxes(video, [], info, local_masks)
+        with fetched_video(video) as folder:
+            return _read_boxes(video, [folder / name for name in frame_names(folder)], info, local_masks)
 
 
-def _read_boxes(path: Path, info: VideoInfo, masks: Path) -> Boxes:
+def _read_boxes(path: Location, pictures: list[Path], info: VideoInfo, masks: Path) -> Boxes:
     frames: list[int] = []
     found: dict[str, dict[int, Box]] = defaultdict(dict)
-    for frame, where, values, are_ids in _masks(path, info, masks):
+    for frame, where, values, are_ids in _masks(path, pictures, info, masks):
         stop_if_cancelled()
         height, width = values.shape
         if abs(width * info.height / (height * info.width) - 1) > SHAPE_TOLERANCE:
@@ -81,7 +84,9 @@ def annotations(videos: VideoFolder, video: str, boxes: Boxes) -> list[Annotatio
     return named(videos, video, tracks or [Numbered("", "", [])])
 
 
-def _masks(path: Path, info: VideoInfo, masks: Path) -> Iterator[tuple[int, Path, np.ndarray, bool]]:
+def _masks(
+    path: Location, pictures: list[Path], info: VideoInfo, masks: Path
+) -> Iterator[tuple[int, Path, np.ndarray, bool]]:
     """Each mask's frame, file and pixels, and whether those can only be ids."""
     count = len(info.ticks())
     if masks.is_file():
@@ -92,8 +97,7 @@ def _masks(path: Path, info: VideoInfo, masks: Path) -> Iterator[tuple[int, Path
             yield frame, masks, (cropper.whole(mask).max(axis=2) >= HALF) * np.uint8(255), False
         return
     names = frame_names(masks)
-    pictures = frame_names(path) if path.is_dir() else []
-    by_stem = {Path(name).stem: frame for frame, name in enumerate(pictures)}
+    by_stem = {picture.stem: frame for frame, picture in enumerate(pictures)}
     # By name where the names agree, as then some frames may do without. Otherwise one for each, in order.
     by_name = all(Path(name).stem in by_stem for name in names)
     if not by_name:
@@ -101,12 +105,12 @@ def _masks(path: Path, info: VideoInfo, masks: Path) -> Iterator[tuple[int, Path
     for place, name in enumerate(names):
         frame = by_stem[Path(name).stem] if by_name else place
         values, are_ids = _read_mask(masks / name)
-        if pictures and not read_picture(path / pictures[frame], cv2.IMREAD_REDUCED_GRAYSCALE_8).any():
+        if pictures and not read_picture(pictures[frame], cv2.IMREAD_REDUCED_GRAYSCALE_8).any():
             values = np.zeros_like(values)  # CO3D blacks out some frames
         yield frame, masks / name, values, are_ids
 
 
-def _refuse_other_count(masks: Path, found: int, path: Path, wanted: int) -> None:
+def _refuse_other_count(masks: Path, found: int, path: Location, wanted: int) -> None:
     if found != wanted:
         raise UserError(f"{masks} has {found:,} masks, and {path} has {wanted:,} frames. Give one for each.")
 

@@ -9,9 +9,10 @@ from typing import Any
 from filelock import FileLock
 
 from objectplay.core.errors import UserError, refuse_if_any
-from objectplay.core.files import digest, read_json, sha256, user_cache, write_json
+from objectplay.core.files import atomic, digest, read_json, sha256, user_cache, write_json
 from objectplay.core.locations import FILE_CLOCK_TICK_SECONDS, Location, signature
 from objectplay.core.parallel import Pool
+from objectplay.core.url import Url
 
 FILES_AT_ONCE = 4
 
@@ -35,8 +36,10 @@ def verified(folder: Location, sums: dict[str, str]) -> Iterator[Path]:
 
         def check(name: str) -> list[Any]:
             path = local / name
-            if not isinstance(folder, Path) and not (path.is_file() and sha256(path) == sums[name]):
-                _download(folder / name, path)
+            if isinstance(folder, Url) and not (path.is_file() and sha256(path) == sums[name]):
+                path.unlink(missing_ok=True)  # a running job keeps the file that it has open
+                with suppress(FileNotFoundError), atomic(path) as partial:
+                    (folder / name).download(partial)
             if not path.is_file():
                 raise UserError(f"{folder / name} is missing.")
             before = signature(path)
@@ -46,23 +49,16 @@ def verified(folder: Location, sums: dict[str, str]) -> Iterator[Path]:
                 raise UserError(f"{folder / name} is damaged: its SHA-256 is not the index's.")
             return [sums[name], before]
 
-        if local == kept:
+        if isinstance(folder, Url):
             _drop_others(kept, sums)
         if new := {name: (name,) for name in sums if not is_known(name)}:
             problems: list[str] = []
-            title = "download" if local == kept else "verify"
+            title = "download" if isinstance(folder, Url) else "verify"
             known |= Pool(FILES_AT_ONCE).map(check, new, title=title, problems=problems)
             with suppress(OSError):
                 write_json(note, {name: known[name] for name in sums if name in known})
             refuse_if_any(problems, "Build or fetch the shards again.")
         yield local
-
-
-def _download(source: Any, path: Path) -> None:
-    path.unlink(missing_ok=True)  # a running job keeps the file that it has open
-    with suppress(FileNotFoundError):
-        source.download(partial := path.with_name(f".partial-{path.name}"))
-        partial.replace(path)
 
 
 def _drop_others(copy: Path, names: dict[str, str]) -> None:
