@@ -1,6 +1,5 @@
-# The files in stamps/, which scan writes, hold what DVC cannot watch itself: the version of a stage's code,
-# or the digest of a large data set. The settings after a command's # tie its result to their first values.
-# data/digests/ has a digest of each rate's samples, under both ways to type the rate.
+# scan writes the files in stamps/, which hold what DVC cannot watch itself, such as a stage's code version.
+# Each .objectplay-*.json records which files of its folder objectplay wrote, and so may replace.
 stages:
   scan:
     desc: Check the parameters, find and inspect the videos, read the box files.
@@ -14,14 +13,14 @@ stages:
           persist: true
 
   track:
-    desc: Where the profile's boxes include auto, find and follow the objects. Otherwise nothing.
+    desc: Where the profile's boxes include auto, track the objects and write data/build/boxes.html.
     cmd: objectplay stage track
     deps:
       - data/build/manifest.json
       - stamps/track
     outs:
-      - data/build/tracks.json
-      - data/build/boxes.html
+      - data/build/tracks.json:
+          persist: true
 
   boxes:
     desc: Pick each rate's frames, interpolate and square their boxes, assign the split.
@@ -62,20 +61,18 @@ stages:
         - data/build/crops
         - data/build/crops.parquet
         - stamps/shard
-      params:
-        - profile
       outs:
         - data/shards/${item}fps:
             persist: true
+        # What pretrain depends on, under both ways to type the rate.
         - data/digests/${item}
         - data/digests/${item}.0
 
   pretrain:
     desc: Train an encoder.
-    cmd: 'objectplay stage pretrain # ${pairs} ${train} ${validate}'
+    cmd: objectplay stage pretrain
     deps:
       - data/digests/${pairs.fps}
-      - stamps/profile
       - stamps/pretrain
     params:
       - profile
@@ -93,11 +90,12 @@ stages:
       - runs/pretrain/history.csv
       - runs/pretrain/pairs.png
       - runs/pretrain/run.json
+      - runs/pretrain/.objectplay-pretrain.json
       - runs/pretrain/dvclive
 
   evaluate:
     desc: Score the frozen encoder on unseen objects, by linear probe and kNN.
-    cmd: 'objectplay stage evaluate # ${evaluate} ${validate}'
+    cmd: objectplay stage evaluate
     deps:
       - data/shards
       - runs/pretrain/encoder.pt
@@ -117,6 +115,7 @@ stages:
       - results/similarity.csv
       - results/confusion.png
       - results/neighbours.png
+      - results/.objectplay-evaluate.json
     metrics:
       - results/metrics.json:
           cache: false
@@ -134,19 +133,22 @@ stages:
       - results/neighbours.png
       - stamps/report
     outs:
-      - results/report.html
-      - results/report
+      - results/report.html:
+          persist: true
+      - results/report:
+          persist: true
+      - results/.objectplay-report.json:
+          persist: true
 
   transfer:
     foreach: ${transfer.datasets}
     do:
       desc: Score the frozen encoder on another data set.
-      cmd: 'objectplay stage transfer --dataset ${key} # ${transfer.head} ${transfer.seed}'
+      cmd: objectplay stage transfer --dataset ${key}
       deps:
         - runs/pretrain/encoder.pt
         - runs/pretrain/run.json
-        - stamps/dataset-${key}
-        - stamps/transfer
+        - stamps/transfer-${key}
       params:
         - transfer.head
         - transfer.seed
@@ -154,6 +156,7 @@ stages:
       outs:
         - results/transfer/${key}/provenance.json
         - results/transfer/${key}/predictions.csv
+        - results/transfer/${key}/.objectplay-transfer.json
       metrics:
         - results/transfer/${key}/metrics.json:
             cache: false

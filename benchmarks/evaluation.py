@@ -83,7 +83,9 @@ def main() -> None:
         train = Shards(arguments.shards, RunRecord.read(run / "run.json").settings.pairs.fps).samples("train")
         agreed = agreement(encoder, train, test)
         started = time.perf_counter()
-        ours = score(encoder := Encoder(run), Task(train, test, encoder.size), SETTINGS).right["top1"].mean()
+        ours = (
+            score(encoder := Encoder(run), Task(train, test, encoder.size), SETTINGS).correct["top1"].mean()
+        )
         between = time.perf_counter()
         theirs = authors_probe(run, encoder.size, train, test, encoder.hardware.device)
         rows[run.name] = [ours, theirs, (time.perf_counter() - between) / (between - started), agreed]

@@ -58,7 +58,7 @@ def make_videos(folder: Path) -> None:
 def train(shards: Path, started: float) -> None:
     """In a process of its own: the first step, then an epoch's images, then more steps with them kept."""
     launch.import_torch()  # as the command does
-    from objectplay.jobs.train import open_start
+    from objectplay.jobs.train import load_backbone
     from objectplay.params import load
     from objectplay.training import hardware
     from objectplay.training.data.batches import Batches
@@ -69,7 +69,7 @@ def train(shards: Path, started: float) -> None:
     params = load(["profile=toybox", "pairs.fps=3", "pairs.gap=0.67"])
     settings = params.pretraining
     batches = Batches(Shards(shards, 3), settings)
-    trainer = Trainer(batches, open_start(params), settings, hardware.choose_hardware(), Ranks())
+    trainer = Trainer(batches, load_backbone(params), settings, hardware.choose_hardware(), Ranks())
 
     def steps(count: int) -> None:
         with suppress(StopIteration):

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 import cv2
 import numpy as np
 import pyarrow as pa
+from xxhash import xxh3_128_hexdigest
 
 from objectplay.pipeline.stages import crop_files, tables
 from objectplay.pipeline.stages.shard import shard
@@ -26,8 +27,9 @@ def write_crops(
 ) -> None:
     """What extract would have written, with all the JPEGs in one file."""
     (folder / crop_files.FOLDER).mkdir(exist_ok=True)
-    (folder / crop_files.FOLDER / "all.bin").write_bytes(content)
-    places = pa.table({"file": ["all.bin"] * len(sizes), "offset": offsets, "size": sizes})
+    name = f"{xxh3_128_hexdigest(content)}.bin"
+    (folder / crop_files.FOLDER / name).write_bytes(content)
+    places = pa.table({"file": [name] * len(sizes), "offset": offsets, "size": sizes})
     tables.save(folder / crop_files.TABLE, places, {"size": side})
 
 

@@ -10,10 +10,10 @@ from tempfile import TemporaryDirectory
 from benchmarks import training_peers as peers
 from benchmarks.measure import cost_of, interleave, print_table, ratio
 from benchmarks.stand_ins import write_shards
-from objectplay.jobs.train import open_start
+from objectplay.jobs.train import load_backbone
 from objectplay.params import load
 from objectplay.training import hardware
-from objectplay.training.backbones.start import Start
+from objectplay.training.backbones.backbone import Backbone
 from objectplay.training.data.batches import Batches
 from objectplay.training.data.shards import Shards
 from objectplay.training.engine.ranks import Ranks
@@ -21,7 +21,7 @@ from objectplay.training.engine.trainer import Trainer
 from objectplay.training.settings import METHODS, Pretraining
 
 BATCH = 128
-Job = tuple[Batches, Start, Pretraining]
+Job = tuple[Batches, Backbone, Pretraining]
 
 
 def job_of(size: int, steps: int, recipe: str = "paper", method: str = "simclr") -> Job:
@@ -36,7 +36,7 @@ def job_of(size: int, steps: int, recipe: str = "paper", method: str = "simclr")
     params = load(changes)
     with TemporaryDirectory() as folder:
         shards = Shards(write_shards(Path(folder), steps * BATCH), 1)
-    return Batches(shards, params.pretraining), open_start(params), params.pretraining
+    return Batches(shards, params.pretraining), load_backbone(params), params.pretraining
 
 
 def compare(

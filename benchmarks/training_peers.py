@@ -14,7 +14,7 @@ from torchvision.models import resnet18
 
 from objectplay.core.parallel import cores
 from objectplay.training.backbones.architecture import IMAGENET_MEAN, IMAGENET_STD
-from objectplay.training.backbones.start import Start
+from objectplay.training.backbones.backbone import Backbone
 from objectplay.training.data.batches import Batches
 from objectplay.training.data.images import shard_reader
 from objectplay.training.data.shards import Samples
@@ -22,7 +22,7 @@ from objectplay.training.engine.acceleration import CudaGraph
 from objectplay.training.engine.network import make_network
 from objectplay.training.engine.optimiser import Optimiser
 from objectplay.training.hardware import Hardware
-from objectplay.training.methods.heads import projection_head
+from objectplay.training.methods.method import projection_head
 from objectplay.training.methods.simclr import nt_xent
 from objectplay.training.settings import Augment, Pretraining, Train
 
@@ -113,7 +113,7 @@ def _labels(batches: Batches, device: Hardware) -> torch.Tensor:
 
 
 def bare_model(
-    batches: Batches, start: Start, settings: Pretraining, device: Hardware, *, compiled: bool
+    batches: Batches, start: Backbone, settings: Pretraining, device: Hardware, *, compiled: bool
 ) -> Callable:
     size, method = settings.image_size, make_network(start, settings.train, batches.classes).method
     views = torch.randn(batches.views * batches.size, 3, size, size)

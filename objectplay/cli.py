@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import sys
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,6 +16,7 @@ from objectplay.core.errors import UserError
 if TYPE_CHECKING:
     from objectplay.core.locations import Location
     from objectplay.params import Params
+    from objectplay.workspace.outputs import Output
 
 app = Typer(
     help="From videos of objects to WebDataset shards, a SimCLR encoder and its evaluation.",
@@ -78,6 +80,20 @@ def _params(overrides: list[str] | None, **options: object) -> "Params":
     return load([*(overrides or []), *given])
 
 
+def _publishing(out: "Location", job: str, *, is_file: bool = False) -> "AbstractContextManager[Output]":
+    from objectplay.workspace.outputs import publishing
+
+    return publishing(out.parent, job, out) if is_file else publishing(out, job)
+
+
+def _at_own_rate(shards: "Location", overrides: list[str] | None) -> "Params":
+    """One rate's folder stands for its pairs.fps."""
+    from objectplay.training.data.index import named_rate
+
+    rate = named_rate(shards)
+    return _params([f"pairs.fps={rate}"] * bool(rate) + (overrides or []))
+
+
 @app.command()
 def init(folder: Annotated[Path, Argument(metavar="DIR")], overrides: Overrides = None) -> None:
     """Make a git and DVC repository in which `dvc repro` works."""
@@ -116,9 +132,8 @@ def build(
     params = _params(overrides, layout=layout, frame_rate=frame_rate, tracker=tracker, cluster=cluster)
     folder, files = _location(videos), list(map(_location, boxes))
     credit = params.data.credit if folder.resolve() == params.data.videos.resolve() else ""
-    build(
-        params.with_data(videos=folder, boxes=files, credit=credit), _location(out), pool_of(params, workers)
-    )
+    with _publishing(_location(out), "shard") as output:
+        build(params.with_data(videos=folder, boxes=files, credit=credit), output, pool_of(params, workers))
 
 
 @app.command()
@@ -137,12 +152,23 @@ def track(
     overrides: Overrides = None,
 ) -> None:
     """Find and follow each video's object, and write a page for reviewing the boxes."""
-    from objectplay.jobs.build import pool_of
-    from objectplay.jobs.track_table import track_to_table
+    from objectplay.jobs.build import pool_of, scan
+    from objectplay.jobs.track import track
+    from objectplay.pipeline.sources.table import write_box_table
+    from objectplay.stages import PAGE
 
     params = _params(overrides, layout=layout, frame_rate=frame_rate, tracker=tracker, cluster=cluster)
     params = params.with_data(videos=_location(videos), boxes=list(map(_location, ["auto", *(boxes or [])])))
-    track_to_table(params, _location(out), pool_of(params, workers))
+    table, pool = _location(out), pool_of(params, workers)
+    if table.is_dir() or table.name == PAGE:
+        raise UserError(f"--out {table} must name the box table to write, such as boxes.csv.")
+    if table.resolve() in [path.resolve() for path in params.data.boxes]:
+        raise UserError(f"{table} is one of the box files to read. Give --out another name.")
+    with _publishing(table, "track", is_file=True) as output:
+        output.reserve([PAGE])
+        tracks = track(params, scan(params, pool), output.staging / PAGE, output, pool)
+        write_box_table(tracks, output.staging / table.name)
+    print(f"Wrote {table}. To review its boxes, open {table.with_name(PAGE)}.", file=sys.stderr)
 
 
 @app.command()
@@ -155,7 +181,7 @@ def pairs(
     from objectplay.training.data.batches import Batches
     from objectplay.training.data.shards import Shards
 
-    settings = _params(overrides).pretraining
+    settings = _at_own_rate(_location(shards), overrides).pretraining
     batches = Batches(Shards(_location(shards), settings.pairs.fps), settings)
     keys, (anchors, positives) = batches.samples["key"], batches.sampler.draw(epoch)
     print("anchor,positive", *(keys[anchors] + "," + keys[positives]), sep="\n")
@@ -164,9 +190,15 @@ def pairs(
 @app.command()
 def pretrain(shards: ShardsFolder, out: Out, overrides: Overrides = None) -> None:
     """Train an encoder. A killed run continues when repeated."""
-    from objectplay.jobs import train
+    from objectplay.jobs import launch, train
 
-    train.pretrain(_params(overrides), _location(shards), out)
+    params = _at_own_rate(path := _location(shards), overrides)
+    launch.end_with_parent()
+    if launch.is_main_rank():
+        with _publishing(out, "pretrain") as output:
+            train.pretrain(params, path, output)
+    else:
+        train.pretrain_as_other_rank(params, path)
 
 
 @app.command()
@@ -180,9 +212,11 @@ def evaluate(
     """Score an encoder on the test objects, and write its report."""
     from objectplay.jobs import train
 
-    train.evaluate(_params(overrides), _location(shards), run, out)
+    with _publishing(out, "evaluate") as output:
+        train.evaluate(_params(overrides), _location(shards), run, output)
     if report:
-        train.report(run, out)
+        with _publishing(out, "report") as output:
+            train.report(run, out, output)
 
 
 @app.command()
@@ -195,7 +229,9 @@ def embed(
     """Write each image's features, as evaluate uses them."""
     from objectplay.jobs import train
 
-    train.embed(_params(overrides), _location(source), run, out)
+    with _publishing(out, "embed", is_file=True) as output:
+        train.embed(_params(overrides), _location(source), run, output.staging / out.name)
+    print(f"Wrote {out}", file=sys.stderr)
 
 
 @app.command()
@@ -211,7 +247,8 @@ def transfer(
     from objectplay.jobs import train
 
     params = _params(overrides)
-    train.transfer(params, params.datasets.get(dataset) or _local(dataset), run, out)
+    with _publishing(out, "transfer") as output:
+        train.transfer(params, params.datasets.get(dataset) or _local(dataset), run, output)
 
 
 @app.command()
@@ -252,29 +289,44 @@ def preview(
 
     params = _params(overrides, layout=layout, frame_rate=frame_rate)
     data = params.data
-    if video and not boxes and not all(path.exists() for path in data.inputs.box_files):
+    if video and not boxes and not all(path.exists() for path in data.box_files):
         raise UserError(
             "To draw the boxes, give their file with --boxes, and the video folder with --videos."
         )
     folder, files = _location(videos) if videos else data.videos, list(map(_location, boxes or []))
-    name = video and clip(params.with_data(videos=folder, boxes=files or data.boxes), video, out)
-    if _location(shards).exists() or not video:
-        sheet(_location(shards), name, out)
+    with _publishing(out, "preview") as output:
+        name = video and clip(params.with_data(videos=folder, boxes=files or data.boxes), video, output)
+        if _location(shards).exists() or not video:
+            sheet(_location(shards), name, output)
+
+
+@app.command()
+def cache(
+    trim: Annotated[
+        float | None, Option(metavar="DAYS", min=0, help="Delete what has not been used for so long. 0: all.")
+    ] = None,
+) -> None:
+    """Show the size of the cache that all workspaces share, or trim it."""
+    from objectplay.core.cache import USER_CACHE, trim_user_cache, user_cache_root
+
+    print(user_cache_root())
+    for name, holds in USER_CACHE.items():
+        print(f"{trim_user_cache(name, trim) / 1e6:10,.1f} MB  {name:10} {holds}")
 
 
 @app.command(hidden=True)
 def stage(
     name: str,
-    run: Path | None = None,
-    results: Path | None = None,
-    dataset: str = "",
-    rate: int = 0,
+    run: Path = Path("runs/pretrain"),
+    results: Path = Path("results"),
+    item: Annotated[str, Option("--rate", "--dataset")] = "",
+    stamp: str = "",
     overrides: Overrides = None,
 ) -> None:
     """Run one stage of dvc.yaml."""
     from objectplay.repro.run import run_stage
 
-    run_stage(name, overrides or [], run, results, dataset, rate)
+    run_stage(name, overrides or [], run, results, item, stamp)
 
 
 def main() -> None:

@@ -3,41 +3,36 @@
 import re
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import fields
+from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, PlainValidator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from objectplay.core.errors import UserError, suggest
-from objectplay.core.experiments import as_queued, in_workspace
-from objectplay.core.locations import Location, location
-from objectplay.core.settings import ANY_CASE, ONE_OR_MANY, Name, Settings, parse_yaml, validated
-from objectplay.pipeline.settings import KEYWORDS, TRACKER, Crops, Inputs, Layout, Split
+from objectplay.core.locations import in_workspace
+from objectplay.core.settings import ANY_CASE, Name, Settings, parse_yaml, validated
+from objectplay.pipeline.settings import Crops, Inputs, Split
 from objectplay.training.evaluation.settings import Evaluate, Transfer
-from objectplay.training.recipes import RecipeName, recipe_values
 from objectplay.training.settings import Augment, Epochs, ImageSize, Model, Pairs, Pretraining, Subset, Train
 
 FILE = Path("params.yaml")
 TEMPLATE = Path(__file__).parent / "workspace/template"
 # These may be given bare, for whichever profile is in use.
 PROFILE_KEYS, SOURCE_KEYS = ("epochs", "image_size", "recipe"), ("layout", "frame_rate", "tracker")
+RECIPES = Path(__file__).parent / "training/recipes.yaml"
+RecipeName = Literal["paper", "tuned"]
 
 
-def _location(typed: Any) -> Location:
-    try:
-        return location(typed)
-    except TypeError:
-        raise ValueError(f"give a path or a URL, not {typed!r}.") from None
-    except UserError as error:
-        raise ValueError(error) from None
-
-
-UserLocation = Annotated[Location, PlainValidator(_location), PlainSerializer(str)]
-
-
-def _box_file(path: Location) -> Location:
-    return path if str(path) in KEYWORDS else as_queued(path)
+@cache
+def recipe_values(recipe: str, method: str, *, fine_tuning: bool) -> dict[str, Any]:
+    """The value of each key that a recipe sets, by its dotted name."""
+    sections = parse_yaml(RECIPES, RECIPES)
+    used = ["paper", "tuned", "fine-tuning"][: 3 if fine_tuning else 2 if recipe == "tuned" else 1]
+    values: dict[str, Any] = {}
+    for section in (sections[name] for name in used):
+        values |= {key: value for key, value in section.items() if "." in key} | section.get(method, {})
+    return values
 
 
 def _address(typed: object) -> object:
@@ -48,28 +43,10 @@ def _address(typed: object) -> object:
     return text
 
 
-def _model_or_folder(name: str) -> str:
-    folder = in_workspace(Path(name).expanduser())
-    return str(folder) if folder.is_dir() else name
-
-
-class Profile(Settings):
-    videos: Annotated[UserLocation, AfterValidator(in_workspace)]
-    boxes: Annotated[
-        list[Annotated[UserLocation, AfterValidator(_box_file)]], Field(min_length=1), ONE_OR_MANY
-    ]
-    exclude: Annotated[list[str], ONE_OR_MANY] = Field(default_factory=list)
-    credit: Annotated[str, BeforeValidator(lambda text: text or "")] = ""
-    layout: Layout = ""
-    frame_rate: float | None = Field(None, ge=0.01, le=10_000)
-    tracker: Annotated[str, Field(min_length=1), AfterValidator(_model_or_folder)] = TRACKER
+class Profile(Inputs):
     image_size: ImageSize
     epochs: Epochs
     recipe: Annotated[RecipeName, ANY_CASE] = "paper"
-
-    @property
-    def inputs(self) -> Inputs:
-        return Inputs(**{field.name: getattr(self, field.name) for field in fields(Inputs)})
 
 
 class Params(Settings):
@@ -149,6 +126,8 @@ def read_tree() -> dict[str, Any]:
     if not isinstance(own, dict):
         raise UserError(f"{FILE} must hold keys and values, such as `profile: demo`.")
     for key, value in own.items():
+        if key == "profiles" and isinstance(value, dict):
+            value = {str(name): profile for name, profile in value.items()}
         both = isinstance(value, dict) and isinstance(packaged.get(key), dict)
         packaged[key] = packaged[key] | value if both else value
     return packaged
@@ -194,7 +173,7 @@ def _fill_in_recipe(tree: dict[str, Any]) -> None:
     def word(*keys: object) -> str:
         node: Any = tree
         for key in keys:
-            node = {str(k): v for k, v in node.items()}.get(str(key)) if isinstance(node, dict) else None
+            node = node.get(str(key)) if isinstance(node, dict) else None
         return "none" if node is None else str(node).strip().lower()
 
     recipe, fine_tuning = word("profiles", tree.get("profile"), "recipe"), word("model", "weights") != "none"
@@ -204,5 +183,18 @@ def _fill_in_recipe(tree: dict[str, Any]) -> None:
             tree[block][name] = value
 
 
+def refuse_other_profiles(changes: dict[str, Any], params: Params) -> None:
+    for key in changes:
+        is_spare = key.count(".") == 1 and "profile" in changes  # a whole block, beside the choice of another
+        if key.startswith("profiles.") and key.split(".")[1] != params.profile and not is_spare:
+            raise UserError(
+                f"-S {key} would have no effect, as the profile in use is {params.profile}. Change that "
+                f"profile's key, or add -S profile={key.split('.')[1]}."
+            )
+
+
 def load(overrides: Sequence[str] = ()) -> Params:
-    return resolve(read_tree(), parse_overrides(overrides), f"{FILE} with -S" if overrides else FILE)
+    changes = parse_overrides(overrides)
+    params = resolve(read_tree(), changes, f"{FILE} with -S" if overrides else FILE)
+    refuse_other_profiles(changes, params)
+    return params

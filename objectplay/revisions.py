@@ -1,22 +1,40 @@
 """The version of each stage's code, so that an upgrade or an edit reruns just the stages that it changes."""
 
 import ast
-import json
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
+from objectplay.core.cache import unless_unchanged
 from objectplay.core.files import digest, fingerprint
-from objectplay.stages import STAGES
+from objectplay.core.locations import signature
+from objectplay.core.parallel import Pool
 
-ROOT = Path(__file__).resolve().parent.parent
-_OWN_FINGERPRINT = fingerprint(Path(__file__))
-# Messages, and a picture that is not worth training again for.
+
+class Stage(NamedTuple):
+    revision: int  # raise it when the same input gives another output
+    code: tuple[str, ...]  # modules, each with all that it imports, and packages, with all their files
+
+
+STAGES = {
+    "scan": Stage(4, ("pipeline.stages.scan", "pipeline.sources")),
+    "track": Stage(1, ("pipeline.stages.track", "pipeline.tracking")),
+    "boxes": Stage(3, ("pipeline.stages.boxes",)),
+    "extract": Stage(3, ("pipeline.stages.extract",)),
+    "shard": Stage(4, ("pipeline.stages.shard",)),
+    "pretrain": Stage(2, ("training.engine.pretrain", "training.methods")),
+    "evaluate": Stage(4, ("training.evaluation.evaluate",)),
+    "report": Stage(1, ("report",)),
+    "transfer": Stage(3, ("training.evaluation.transfer",)),
+}
+TRACKER_CODE = ("pipeline.tracking.follow", "pipeline.tracking.model")  # without the review page
+ROOT = Path(__file__).resolve().parent
+# Plumbing, checks, and a picture that is not worth training again for.
 WITHOUT_EFFECT = {
-    "objectplay.core.console",
-    "objectplay.core.errors",
-    "objectplay.training.engine.pair_picture",
+    *(f"core.{name}" for name in ("atomic", "cache", "console", "errors", "locations", "parallel")),
+    *(f"core.{name}" for name in ("settings", "stores", "url")),
+    *(f"training.{name}" for name in ("leaks", "data.verified", "engine.pair_picture")),
 }
 
 
@@ -24,59 +42,51 @@ WITHOUT_EFFECT = {
 def version(stage: str, code: tuple[str, ...] = ()) -> str:
     """The stage's revision. In a checkout, where people edit the code, a digest of that code follows it.
 
-    `code` narrows that to a part of the stage whose results are kept by themselves.
+    `code` narrows that to a part of the stage whose results are cached by themselves.
     """
-    if not (ROOT / "pyproject.toml").exists():
+    if not (ROOT.parent / "pyproject.toml").exists():
         return str(STAGES[stage].revision)
     return f"{STAGES[stage].revision}-{digest(sources(code or STAGES[stage].code))[:16]}"
 
 
 def sources(code: Iterable[str]) -> dict[str, str]:
-    """A digest of each of these modules, and of every module of ours that they import, however indirectly."""
-    found: dict[str, str] = {}
-    waiting = [f"objectplay.{name}" for name in code]
-    waiting += [
-        f"{name}.{path.stem}" for name in waiting for path in ROOT.joinpath(*name.split(".")).glob("[!_]*.py")
-    ]
-    while waiting:
-        name = waiting.pop()
-        if name not in found and name not in WITHOUT_EFFECT and (parsed := _parse(name)):
-            found[name], imported = parsed
-            waiting += imported
+    """A digest of each of these files, and of every module of ours that they import, however indirectly."""
+    found, waiting = dict[str, str](), set(code)
+    for package in set(waiting):
+        for path in ROOT.joinpath(*package.split(".")).glob("[!_.]*.*"):
+            if path.suffix in (".html", ".js"):
+                found[f"{package}/{path.name}"] = fingerprint(path)
+            waiting.add(f"{package}.{path.stem}")
+    while paths := {name: file for name in waiting - WITHOUT_EFFECT - set(found) if (file := _file_of(name))}:
+        calls = {name: (name, path) for name, path in paths.items()}
+        signatures = {name: [signature(path), signature(__file__)] for name, path in paths.items()}
+        for name, (own, imported) in unless_unchanged(str(ROOT), _parse, calls, signatures, Pool(1)).items():
+            found[name] = own
+            waiting.update(imported)
     return found
 
 
-@cache
-def _parse(module: str) -> tuple[str, list[str]] | None:
-    """A digest of one of our modules without comments, docstrings or layout, and what it imports."""
+def _file_of(module: str) -> Path | None:
     path = ROOT.joinpath(*module.split("."))
-    path = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
-    if not (module.startswith("objectplay.") and path.is_file()):
-        return None
-    # Kept beside Python's own bytecode, as every stage would spend tenths of a second on it.
-    kept = path.parent / f"__pycache__/{path.stem}.json"
-    key = [fingerprint(path), _OWN_FINGERPRINT]
-    with suppress(OSError, ValueError):
-        known_key, code, imported = json.loads(kept.read_bytes())
-        if known_key == key:
-            return code, imported
-    parsed = _read(module, path)
-    with suppress(OSError):
-        kept.write_text(json.dumps([key, *parsed]))
-    return parsed
+    return next(filter(Path.is_file, (path / "__init__.py", path.with_suffix(".py"))), None)
 
 
-def _read(module: str, path: Path) -> tuple[str, list[str]]:
+def _parse(module: str, path: Path) -> tuple[str, list[str]]:
+    """A digest of a module without comments, docstrings, messages or layout, and what it imports."""
     tree, imported = ast.parse(path.read_bytes(), path), []
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             imported += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
-            parent = ".".join(filter(None, [*module.split(".")[: -node.level], node.module]))
+            parent = ".".join(filter(None, [*f"objectplay.{module}".split(".")[: -node.level], node.module]))
             imported += [parent, *(f"{parent}.{alias.name}" for alias in node.names)]
         elif isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
             del node.body[0]
-    return digest(_plain(tree)), imported
+        elif isinstance(node, ast.Call) and getattr(node.func, "id", "") in ("say", "progress", "UserError"):
+            node.args, node.keywords = [], []
+    return digest(_plain(tree)), [
+        name.split(".", 1)[1] for name in imported if name.startswith("objectplay.")
+    ]
 
 
 def _plain(node: object) -> object:

@@ -4,7 +4,6 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from objectplay.core.errors import UserError
 from objectplay.core.files import read_json, write_text
 from objectplay.pipeline.track import Track
 from objectplay.pipeline.video import VideoInfo
@@ -24,14 +23,12 @@ class Manifest:
     tracker_weights: list[str]  # the fingerprints of its files, if it is a folder
 
     def save(self, path: Path) -> None:
-        _save(self, path)
+        save_json(self, path)
 
     @staticmethod
     def load(path: Path, completed: Path | None = None) -> "Manifest":
         """`completed` is what the track stage wrote. Its tracks take the place of the scanned ones."""
         stored = read_json(path)
-        if "tracker" not in stored:
-            raise UserError(f"{path} is from an earlier objectplay. Run `dvc repro` where the videos are.")
         if completed and stored["tracker"]:
             stored["tracks"] = read_json(completed)["completed"]
         stored["videos"] = {name: VideoInfo.from_json(info) for name, info in stored["videos"].items()}
@@ -39,9 +36,5 @@ class Manifest:
         return Manifest(**stored)
 
 
-def save_completed(tracks: list[Track], path: Path) -> None:
-    _save({"completed": tracks}, path)
-
-
-def _save(value: object, path: Path) -> None:
+def save_json(value: object, path: Path) -> None:
     write_text(path, json.dumps(value, default=vars, separators=(",", ":")))

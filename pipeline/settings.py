@@ -2,13 +2,13 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, PlainValidator
 
 from objectplay.core.errors import UserError
-from objectplay.core.locations import Location
+from objectplay.core.locations import Location, in_workspace, location
 from objectplay.core.settings import ONE_OR_MANY, Seed, Settings
 
 Rate = Annotated[int, Field(ge=1, le=240)]
@@ -18,30 +18,6 @@ Rate = Annotated[int, Field(ge=1, le=240)]
 KEYWORDS = ("auto", "whole", "masks")
 TRACKER = "facebook/sam2.1-hiera-tiny"
 LAYOUT_FIELDS = ("class", "object", "split", "motion")
-
-
-@dataclass(frozen=True)
-class Inputs:
-    """The videos and box files to build from, as a profile or the command line names them."""
-
-    videos: Location
-    boxes: list[Location]
-    exclude: list[str]
-    credit: str
-    layout: str = ""
-    frame_rate: float | None = None  # of folders of frames
-    tracker: str = TRACKER
-
-    @property
-    def keyword(self) -> str:
-        found = sorted({str(path) for path in self.boxes} & set(KEYWORDS))
-        if len(found) > 1:
-            raise UserError(f"boxes: give {' or '.join(found)}, not both.")
-        return "".join(found)
-
-    @property
-    def box_files(self) -> list[Location]:
-        return [path for path in self.boxes if str(path) not in KEYWORDS]
 
 
 def layout_pattern(layout: str) -> re.Pattern[str]:
@@ -71,6 +47,55 @@ def _usable_layout(layout: object) -> object:
 
 
 Layout = Annotated[str, BeforeValidator(_usable_layout)]
+
+
+def _location(typed: Any) -> Location:
+    try:
+        return location(typed)
+    except TypeError:
+        raise ValueError(f"give a path or a URL, not {typed!r}. Put a number in quotes.") from None
+    except UserError as error:
+        raise ValueError(error) from None
+
+
+UserLocation = Annotated[Location, PlainValidator(_location), PlainSerializer(str)]
+
+
+def _box_file(path: Location) -> Location:
+    """In an experiment's copy, git's file is the one that there was when the run was queued."""
+    return (
+        path if str(path) in KEYWORDS or not isinstance(path, Path) or path.exists() else in_workspace(path)
+    )
+
+
+def _model_or_folder(name: str) -> str:
+    folder = in_workspace(Path(name).expanduser())
+    return str(folder) if folder.is_dir() else name
+
+
+class Inputs(Settings):
+    """The videos and box files to build from, as a profile or the command line names them."""
+
+    videos: Annotated[UserLocation, AfterValidator(in_workspace)]
+    boxes: Annotated[
+        list[Annotated[UserLocation, AfterValidator(_box_file)]], Field(min_length=1), ONE_OR_MANY
+    ]
+    exclude: Annotated[list[str], ONE_OR_MANY] = Field(default_factory=list)
+    credit: Annotated[str, BeforeValidator(lambda text: text or "")] = ""
+    layout: Layout = ""
+    frame_rate: float | None = Field(None, ge=0.01, le=10_000)
+    tracker: Annotated[str, Field(min_length=1), AfterValidator(_model_or_folder)] = TRACKER
+
+    @property
+    def keyword(self) -> str:
+        found = sorted({str(path) for path in self.boxes} & set(KEYWORDS))
+        if len(found) > 1:
+            raise UserError(f"boxes: give {' or '.join(found)}, not both.")
+        return "".join(found)
+
+    @property
+    def box_files(self) -> list[Location]:
+        return [path for path in self.boxes if str(path) not in KEYWORDS]
 
 
 class Crops(Settings):

@@ -1,6 +1,6 @@
 """What is known of a video, a file or a folder of frames, whatever it shows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -37,6 +37,12 @@ class VideoInfo:
     first_tick: int
     intervals: list[list[int]]  # runs of [ticks from one frame to the next, count]
     keyframes: list[int]  # their ticks; empty where no packet may be skipped
+    markers: list[str] = field(default_factory=list)  # digests of short stretches, which a lossless cut keeps
+
+    @property
+    def cache_key(self) -> dict[str, Any]:
+        """All that its decoded frames depend on."""
+        return {name: value for name, value in vars(self).items() if name != "markers"}
 
     @staticmethod
     def from_json(stored: dict[str, Any]) -> "VideoInfo":

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-from tests.support import ENVIRONMENT, HEADER, ROOT, build, cli, write_boxes
+from tests.forks import fork_server
+from tests.support import ENVIRONMENT, FORKS, HEADER, ROOT, build, cli, write_boxes
 from tests.workspaces import commit, make_workspace, repro
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -15,7 +16,10 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def in_an_empty_folder(tmp_path, monkeypatch):
+def in_an_empty_folder(tmp_path, monkeypatch, away_from_the_users_cache):
+    """The tests share only the cache that is keyed by path, which spares each the parsing of our code."""
+    (tmp_path / ".user-cache").mkdir()
+    (tmp_path / ".user-cache/files").symlink_to(away_from_the_users_cache / "files")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("OBJECTPLAY_CACHE", str(tmp_path / ".user-cache"))
     monkeypatch.setitem(ENVIRONMENT, "OBJECTPLAY_CACHE", str(tmp_path / ".user-cache"))
@@ -24,7 +28,18 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True, scope="session")
 def away_from_the_users_cache(tmp_path_factory):
     """For the fixtures that outlast a test."""
-    os.environ["OBJECTPLAY_CACHE"] = ENVIRONMENT["OBJECTPLAY_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["OBJECTPLAY_CACHE"] = ENVIRONMENT["OBJECTPLAY_CACHE"] = str(
+        cache := tmp_path_factory.mktemp("cache")
+    )
+    (cache / "files").mkdir()
+    return cache
+
+
+@pytest.fixture(autouse=True, scope="session")
+def quick_commands():
+    with fork_server(ENVIRONMENT) as folder:
+        FORKS.append(folder)
+        yield
 
 
 @pytest.fixture(autouse=True, scope="session")

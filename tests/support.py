@@ -41,6 +41,7 @@ ENVIRONMENT = os.environ | {
     **{f"GIT_{who}_NAME": "test" for who in ("AUTHOR", "COMMITTER")},
     **{f"GIT_{who}_EMAIL": "test@example.invalid" for who in ("AUTHOR", "COMMITTER")},
 }
+FORKS = []  # the folder of tests/forks.py's commands, once the session has started
 
 
 def overrides(*changes):
@@ -55,7 +56,7 @@ def trainer_on(shards, *changes, hardware=None, ranks=None):
     """With small settings; on the CPU in fp32 and as the only rank, unless told otherwise."""
     import torch
 
-    from objectplay.jobs.train import open_start
+    from objectplay.jobs.train import load_backbone
     from objectplay.training.data.batches import Batches
     from objectplay.training.data.shards import Shards
     from objectplay.training.engine.ranks import Ranks
@@ -66,7 +67,11 @@ def trainer_on(shards, *changes, hardware=None, ranks=None):
     settings = given.pretraining
     batches = Batches(Shards(shards, settings.pairs.fps), settings, ranks=ranks.count)
     return Trainer(
-        batches, open_start(given), settings, hardware or Hardware(torch.device("cpu"), torch.float32), ranks
+        batches,
+        load_backbone(given),
+        settings,
+        hardware or Hardware(torch.device("cpu"), torch.float32),
+        ranks,
     )
 
 
@@ -77,14 +82,15 @@ def cli(*arguments, S=()):
     app([*map(str, arguments), *overrides(*S)], standalone_mode=False)
 
 
-def start(*command, cwd=None, **options):
+def start(*command, cwd=None, env=ENVIRONMENT, **options):
     output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    return subprocess.Popen(list(map(str, command)), cwd=cwd, env=ENVIRONMENT, **output, **options)
+    return subprocess.Popen(list(map(str, command)), cwd=cwd, env=env, **output, **options)
 
 
 def shell(*command, cwd=None, fails=False, **options):
     """A command in a process of its own. Returns all that it printed."""
-    process = start(*command, cwd=cwd, **options)
+    path = [*([] if options else FORKS), ENVIRONMENT["PATH"]]
+    process = start(*command, cwd=cwd, env=ENVIRONMENT | {"PATH": os.pathsep.join(path)}, **options)
     output, _ = process.communicate(timeout=600)
     assert bool(process.returncode) == fails, output
     assert "Traceback" not in output, output

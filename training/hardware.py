@@ -52,7 +52,7 @@ class Hardware:
         """How many images of this size pass through a frozen network at once."""
         return max(1, (GPU_BATCH_PIXELS if self.is_gpu else CPU_BATCH_PIXELS) // size**2)
 
-    def room_for_images(self, step_bytes: int) -> int:
+    def free_bytes_for_images(self, step_bytes: int) -> int:
         """The bytes that can hold decoded images beside a step, which needs so many in half precision."""
         if not self.is_cuda:
             return CPU_CACHE_BYTES

@@ -8,19 +8,19 @@ K, TEMPERATURE = 20, 0.07
 QUERIES_AT_ONCE = 256
 
 
-def nearest(known: Tensor, queries: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """For each query, the similarities and places of so many known features, the nearest first."""
-    known = F.normalize(known, dim=1)
+def nearest(gallery: Tensor, queries: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """For each query, the similarities and places of so many gallery features, the nearest first."""
+    gallery = F.normalize(gallery, dim=1)
     parts = F.normalize(queries, dim=1).split(QUERIES_AT_ONCE)
     similarities, places = zip(
-        *((part @ known.T).topk(min(count, len(known))) for part in parts), strict=True
+        *((part @ gallery.T).topk(min(count, len(gallery))) for part in parts), strict=True
     )
     return torch.cat(similarities), torch.cat(places)
 
 
-def knn(known: Tensor, labels: Tensor, classes: int, queries: Tensor) -> Tensor:
-    """Each query's class, by a vote of its K nearest known features, weighted by similarity."""
-    similarities, places = nearest(known, queries, K)
+def knn(gallery: Tensor, labels: Tensor, classes: int, queries: Tensor) -> Tensor:
+    """Each query's class, by a vote of its K nearest gallery features, weighted by similarity."""
+    similarities, places = nearest(gallery, queries, K)
     votes = queries.new_zeros(len(queries), classes)
     return votes.scatter_add_(1, labels[places], (similarities / TEMPERATURE).exp()).argmax(1)
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, computed_field
 
 from objectplay.core.errors import UserError
 from objectplay.core.files import digest, fingerprint, read_json, write_json
@@ -78,25 +78,37 @@ class RunRecord(EncoderRecord):
     videos_known_only_by_name: list[str] = []  # of those, the ones whose contents it did not record
     start_digest: str = ""  # of the files that model.weights named
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def identity(self) -> str:
+        return run_identity(self.settings, self.start_digest, self.shards_digest)
+
+    @property
+    def has_seen_nothing(self) -> bool:
+        return not self.train_steps and not self.start_digest
+
     @property
     def unidentified_videos(self) -> list[str]:
         """The videos that it has seen, and that could not be recognised under another name."""
         return self.videos_known_only_by_name if self.train_video_contents else self.train_videos
 
 
-def weight_files(folder: Path) -> list[Path]:
-    """The files that a run starts from, where model.weights names a folder."""
-    for names in (["model.safetensors"], ["encoder.pt", "run.json"]):
+def run_identity(settings: Pretraining, weights: str, shards: str = "") -> str:
+    """The same for all runs that train alike. Without `shards`, for those that would on the same shards."""
+    return digest(settings.canonical().model_dump(exclude_defaults=True), weights, shards)
+
+
+def weights_digest(folder: Path | None) -> str:
+    """Of the pretrained weights and their run.json, where model.weights names a folder."""
+    if folder is None:
+        return ""
+    for names in (["model.safetensors", "run.json"], ["model.safetensors"], ["encoder.pt", "run.json"]):
         if all((folder / name).is_file() for name in names):
-            return [folder / name for name in names]
+            return digest(*(fingerprint(folder / name) for name in names))
     raise UserError(
         f"model.weights: {folder} holds neither a finished run nor a model.safetensors. Give such a folder, "
         "pretrained or none."
     )
-
-
-def weights_digest(folder: Path | None) -> str:
-    return digest(*map(fingerprint, weight_files(folder))) if folder else ""
 
 
 def read_any_record(path: Path) -> EncoderRecord:

@@ -17,7 +17,6 @@ from typing import Any
 from objectplay.cluster import task
 from objectplay.core.console import say
 from objectplay.core.errors import Fatal
-from objectplay.core.files import atomic
 from objectplay.core.parallel import Arguments, Job, Key, Pool
 
 CONNECT_SECONDS = 5
@@ -33,19 +32,25 @@ class Cluster(Pool):
     def threads_for(self, calls: int) -> int:
         return 1  # Dask gives a task one
 
-    def _write(self, job: Job, calls: Mapping[Path, Arguments], title: str, problems: list[str]) -> None:
+    def write(
+        self, job: Job, calls: Mapping[Path, Arguments], title: str, problems: list[str]
+    ) -> Iterator[Path]:
         for file, content in self.map(partial(task.content_of, job), calls, title=title, problems=problems):
-            with atomic(file) as unfinished:
-                unfinished.write_bytes(content)
+            file.write_bytes(content)
+            yield file
 
     def _outcomes(self, job: Job, calls: Mapping[Key, Arguments]) -> Generator[tuple[Key, Any], None, None]:
         waiting, finished = deque(calls), SimpleQueue[Any]()
         running: dict[Any, list[Key]] = {}
+        threads = 1
         with self._connected() as client:
             while waiting or running:
-                room = TASKS_FOR_A_THREAD * (client.scheduler_info(n_workers=0).get("total_threads") or 1)
-                while waiting and len(running) < room:
-                    count = min(MAX_CALLS_IN_A_TASK, 1 + len(waiting) // (2 * room))
+                had_workers, threads = bool(threads), client.scheduler_info(n_workers=0).get("total_threads")
+                if had_workers and not threads:
+                    say(f"Waiting for {self.address} to have a worker.")
+                capacity = TASKS_FOR_A_THREAD * (threads or 1)
+                while waiting and len(running) < capacity:
+                    count = min(MAX_CALLS_IN_A_TASK, 1 + len(waiting) // (2 * capacity))
                     keys = [waiting.popleft() for _ in range(count)]
                     future = client.submit(pickle.loads, task.pack(job, [calls[k] for k in keys]), pure=False)
                     future.add_done_callback(finished.put)
@@ -63,7 +68,7 @@ class Cluster(Pool):
         from distributed import KilledWorker
 
         try:
-            return future.result()
+            return task.accept(*future.result())
         except KilledWorker:
             raise Fatal(
                 f"Several workers died while they had {' or '.join(map(str, videos))}. Give them more memory "
@@ -102,8 +107,6 @@ class Cluster(Pool):
             for name, of_process in {self.address: found["scheduler"], **found["workers"]}.items():
                 if (theirs := of_process["packages"]["distributed"]) != (own := distributed.__version__):
                     raise Fatal(f"{name} has Dask {theirs}, and the client {own}. Install the same on both.")
-            if not found["workers"]:
-                say(f"Waiting for {self.address} to have a worker.")
             yield client
         except (CancelledError, ClosedClientError, distributed.comm.CommClosedError):
             raise Fatal(

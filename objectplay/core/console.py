@@ -18,8 +18,11 @@ def say(message: str) -> None:
 
 @contextmanager
 def progress(title: str, total: int, *, done: int = 0, show: bool = True) -> Iterator[Callable[..., None]]:
-    """Yield `advance(count=1, note=None)`. A terminal gets a bar, a log a line now and then."""
-    left = TimeRemainingColumn(elapsed_when_finished=True)
+    """Yield `advance(count=1, note=None)`. A terminal gets a bar, a log a line now and then.
+
+    Without a title, nothing is shown.
+    """
+    left, show = TimeRemainingColumn(elapsed_when_finished=True), show and bool(title)
     bar = Progress(
         TextColumn(title, markup=False),
         BarColumn(),
@@ -39,7 +42,8 @@ def progress(title: str, total: int, *, done: int = 0, show: bool = True) -> Ite
         bar.update(task_id, advance=count, note=note or task.fields["note"])
         if show and bar.disable and time.monotonic() - logged > LOG_EVERY_SECONDS:
             logged = time.monotonic()
-            say(f"{title} {task.completed:.0f}/{total}, {left.render(task)} left. {task.fields['note']}")
+            state = "done" if task.finished else f"{left.render(task)} left"
+            say(f"{title} {task.completed:.0f}/{total}, {state}. {task.fields['note']}")
 
     with bar:
         yield advance

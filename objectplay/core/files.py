@@ -1,49 +1,19 @@
-"""Writing files whole or not at all, and digests."""
+"""Reading and writing text, JSON and CSV files, and digests."""
 
 import csv
 import hashlib
 import json
-import os
-import shutil
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import xxhash
-from platformdirs import user_cache_path
 
+from objectplay.core.atomic import atomic
 from objectplay.core.errors import UserError
-from objectplay.core.locations import Location
+from objectplay.core.locations import Location, chunks
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-
-
-def flush(path: Path) -> None:
-    """Wait until the file is on the disk, so that a rename cannot overtake its contents."""
-    with path.open("rb") as file:
-        os.fsync(file.fileno())
-
-
-@contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a temporary path that becomes `path` if the block ends well."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{path.name}")
-    try:
-        yield partial
-        flush(partial)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def link_or_copy(source: Path | str, target: Path | str) -> None:
-    try:
-        os.link(source, target)
-    except OSError:  # another disk, or one without hard links
-        with atomic(Path(target)) as partial:
-            shutil.copyfile(source, partial)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -94,17 +64,8 @@ def fingerprint(path: Location) -> str:
         return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def md5(path: Path) -> str:
-    """As DVC knows a file."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "md5").hexdigest()
-
-
-def user_cache() -> Path:
-    """What all of a user's commands and workspaces share. It is safe to delete."""
-    return Path(os.environ.get("OBJECTPLAY_CACHE") or user_cache_path("objectplay"))
+def sha256(path: Location) -> str:
+    checksum = hashlib.sha256()
+    for chunk in chunks(path):
+        checksum.update(chunk)
+    return checksum.hexdigest()

@@ -2,14 +2,13 @@
 
 import os
 import re
-import shutil
-import uuid
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import unquote
 
 from objectplay.core.errors import UserError
@@ -17,6 +16,7 @@ from objectplay.core.stores import Store
 from objectplay.core.url import CHUNK_BYTES, Url
 
 Location = Path | Url
+AnyLocation = TypeVar("AnyLocation", Path, Url, Location)
 
 TRANSFERS_AT_ONCE = 8
 FILE_CLOCK_TICK_SECONDS = 0.02  # two writes within it may give a file the same times
@@ -57,31 +57,25 @@ def relative(path: Location, folder: Location) -> Path:
     return Path(path.as_posix()).relative_to(folder.as_posix())
 
 
-def walk(root: Location) -> Iterator[tuple[Path, list[str]]]:
-    """Each folder's path within `root`, and the names of its files."""
-    if isinstance(root, Path):
-        for folder, _, names in os.walk(root, followlinks=True):
-            yield Path(folder).relative_to(root), names
-        return
-    yield Path(), [child.name for child in root.iterdir() if child.is_file()]
-    for child in filter(Url.is_dir, root.iterdir()):
-        yield from ((child.name / below, names) for below, names in walk(child))
-
-
-def signature(path: Location) -> list[Any]:
+def signature(path: Location | str) -> list[Any]:
     """Changes whenever the file is written or replaced, even if its date is put back."""
     if isinstance(path, Url):
-        size, *version = path.signature()
-        return [size, *(version or [uuid.uuid4().hex])]  # a store that does not tell may have changed
-    status = path.stat()
+        return path.signature()
+    status = os.stat(path)  # noqa: PTH116 (a Path for each file of a data set takes thrice as long)
+    if 0 <= time.time() - status.st_ctime < FILE_CLOCK_TICK_SECONDS:
+        time.sleep(FILE_CLOCK_TICK_SECONDS)  # so that a write from now on changes its times
     return [status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
-def read_start(path: Location, count: int) -> bytes:
+def in_workspace(path: AnyLocation) -> AnyLocation:
+    """`dvc exp run --queue` and `--temp` work in a copy of the workspace, without what git ignores.
+
+    In such a copy, this gives the path as the workspace itself sees it.
+    """
     if isinstance(path, Url):
-        return path.read_start(count)
-    with path.open("rb") as file:
-        return file.read(count)
+        return path
+    workspace = Path(os.environ.get("DVC_ROOT", "")).resolve()
+    return workspace / path if Path.cwd().is_relative_to((workspace / ".dvc/tmp/exps").resolve()) else path
 
 
 def chunks(path: Location) -> Iterator[bytes]:
@@ -93,15 +87,6 @@ def chunks(path: Location) -> Iterator[bytes]:
                 yield from iter(lambda: file.read(CHUNK_BYTES), b"")
     except FileNotFoundError:
         raise UserError(f"{path} is missing.") from None
-
-
-def move(source: Location, target: Location) -> None:
-    """Within this machine, or within one store."""
-    if isinstance(source, Url) and isinstance(target, Url):
-        source.replace(target)
-    else:
-        Path(str(target)).parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(str(source), str(target))
 
 
 @contextmanager

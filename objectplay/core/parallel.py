@@ -14,8 +14,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from objectplay.core.console import progress
-from objectplay.core.errors import Fatal, UserError, refuse_if_any
-from objectplay.core.files import atomic
+from objectplay.core.errors import Fatal, UserError
 
 Key = TypeVar("Key")
 Job = Callable[..., Any]  # a function at the top of its module, so that another machine can find it
@@ -75,18 +74,12 @@ class Pool:
                     yield key, result
         problems.extend(sorted(failures))
 
-    def write(self, job: Job, calls: Mapping[Path, Arguments], *, title: str) -> None:
-        """Make each file, whole or not at all. The job gets the path to write before its other arguments."""
-        problems: list[str] = []
-        self._write(job, calls, title, problems)
-        refuse_if_any(problems, BAD_VIDEO_REMEDY)
-
-    def _write(self, job: Job, calls: Mapping[Path, Arguments], title: str, problems: list[str]) -> None:
-        def write(file: Path) -> None:
-            with atomic(file) as partial:
-                job(partial, *calls[file])
-
-        list(self.map(write, {file: (file,) for file in calls}, title=title, problems=problems))
+    def write(
+        self, job: Job, calls: Mapping[Path, Arguments], title: str, problems: list[str]
+    ) -> Iterator[Path]:
+        """Yield each file when it is written. The job gets its path before the other arguments."""
+        with_paths = {file: (file, *arguments) for file, arguments in calls.items()}
+        return (file for file, _ in self.map(job, with_paths, title=title, problems=problems))
 
     def _outcomes(self, job: Job, calls: Mapping[Key, Arguments]) -> Generator[tuple[Key, Any], None, None]:
         cancelled = threading.Event()

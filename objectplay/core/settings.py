@@ -1,11 +1,15 @@
 """Typed settings, read from YAML as people type it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.constructor import SafeConstructor
 
+from objectplay.core.atomic import atomic
 from objectplay.core.errors import UserError, refuse_if_any, suggest
 
 ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
@@ -35,12 +39,33 @@ class Settings(BaseModel):
 Model = TypeVar("Model", bound=Settings)
 
 
+class _DatesAsText(SafeConstructor):
+    """No setting is a date, and a folder may be called 2024-05-17."""
+
+
+_DatesAsText.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+
+
 def parse_yaml(source: Path | str, where: object) -> Any:
     """Read YAML 1.2 with the library that DVC uses, so that both see the same values."""
+    yaml = YAML(typ="safe")
+    yaml.Constructor = _DatesAsText
     try:
-        return YAML(typ="safe").load(source)
+        return yaml.load(source)
     except YAMLError as error:
         raise UserError(f"{where} is not valid YAML: {error}") from None
+
+
+@contextmanager
+def edited_yaml(path: Path, if_missing: str = "") -> Iterator[Any]:
+    """Yield the file's values. If they are changed, it is written again, with its comments."""
+    yaml = YAML()
+    yaml.preserve_quotes, yaml.width = True, 10_000
+    yaml.indent(sequence=4, offset=2)
+    yield (tree := yaml.load(source := path if path.exists() else if_missing))
+    if tree != yaml.load(source):
+        with atomic(path) as partial:
+            yaml.dump(tree, partial)
 
 
 def validated(model: type[Model], given: Any, where: object) -> Model:

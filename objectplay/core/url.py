@@ -8,16 +8,21 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 from urllib.parse import quote, unquote
+from uuid import uuid4
 
+from xxhash import xxh3_128_hexdigest
+
+from objectplay.core.errors import UserError
 from objectplay.core.stores import Refused, Retries, Store
 
 Result = TypeVar("Result")
 Entry = dict[str, Any]  # what fsspec says of a file or folder
 
-CHUNK_BYTES = 1 << 20
+CHUNK_BYTES = SIGNATURE_BYTES = 1 << 20
 _FOLDER: Entry = {"type": "directory"}
-# What stores call the fields that change whenever a file is written.
-_VERSIONS = ("ETag", "etag", "LastModified", "Last-Modified", "mtime", "modify", "created", "CRC", "blob_id")
+# What stores call a file's checksum, and its date.
+_CHECKSUMS = ("ETag", "etag", "CRC", "blob_id")
+_DATES = ("LastModified", "Last-Modified", "mtime", "modify", "created")
 
 
 @dataclass
@@ -171,20 +176,35 @@ class Url:
         found = [child for child in self.iterdir() if fnmatchcase(child.name, first)]
         return [below for child in found for below in child.glob(rest)] if rest else found
 
+    def size(self) -> int:
+        return self._entry()["size"]
+
     def signature(self) -> list[Any]:
-        """Its size, and then whatever the store has that changes when the file is written."""
+        """Its size, and whatever else the store has that changes when the file is written."""
         entry = self._entry()
         if entry.get("size") is None:  # it is missing, or a web server's listing has only names
             entry = self._info()
-        return [entry["size"], *(str(entry[key]) for key in _VERSIONS if entry.get(key))]
+        version = {key: str(entry[key]) for key in (*_CHECKSUMS, *_DATES) if entry.get(key)}
+        if not version:
+            return [uuid4().hex]  # a store that does not tell may have changed
+        # Two files may have one size and date, from which a web server also makes its ETag.
+        if self.store.is_http or not version.keys() & _CHECKSUMS:
+            version["start"] = xxh3_128_hexdigest(self._read_start())
+        return [entry["size"], version]
+
+    def _read_start(self) -> bytes:
+        start = b""
+        for chunk in self.chunks():
+            if len(start := start + chunk) >= SIGNATURE_BYTES:
+                break
+        return start[:SIGNATURE_BYTES]
 
     def read_bytes(self) -> bytes:
         return self._request(lambda filesystem, path: filesystem.cat_file(path))
 
-    def read_start(self, count: int) -> bytes:
-        if self.signature()[0] == 0:  # which has no range to ask for
-            return b""
-        return self._request(lambda filesystem, path: filesystem.cat_file(path, start=0, end=count))[:count]
+    def write_bytes(self, content: bytes) -> None:
+        self.parent.mkdir()
+        self._request(lambda filesystem, path: filesystem.pipe_file(path, content))
 
     def read_text(self, encoding: str) -> str:
         return io.TextIOWrapper(self.open("rb"), encoding).read()
@@ -225,11 +245,15 @@ class Url:
             target._request(lambda filesystem, path: filesystem.cp_file(source, path))
         self.unlink()
 
-    def lacks_its_bucket(self) -> bool:
-        """Some servers would make one for a misspelt name."""
-        with suppress(Refused):  # a key may open only a part of it
-            return self._request(lambda filesystem, _: filesystem.async_impl) and not Url(self.store).exists()
-        return False
+    def refuse_if_unwritable(self) -> None:
+        if self.store.is_http:
+            raise UserError(f"{self.parent} can only be read. Write to a folder or a bucket.")
+        with suppress(Refused):  # a key may open only a part of the bucket
+            # Some servers would make a bucket for a misspelt name.
+            if self._request(lambda filesystem, _: filesystem.async_impl) and not Url(self.store).exists():
+                raise UserError(f"{self.parent}: no such bucket. Make it, or correct the URL.")
+        (self / "trial").write_bytes(b"")
+        (self / "trial").unlink()
 
     def mkdir(self) -> None:
         """With its parents. A bucket has no folders."""

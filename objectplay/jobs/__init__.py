@@ -1,1 +1,1 @@
-"""Each stage with its settings, scratch folder and output. Commands and DVC both come through here."""
+"""Each stage with its settings and caches. The caller, a command or DVC's runner, locks and publishes."""

@@ -8,14 +8,16 @@ import threading
 import time
 from importlib.util import find_spec
 from itertools import pairwise
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import psutil
 
 from objectplay.core.errors import UserError
-from objectplay.core.locations import Location
 from objectplay.core.parallel import cores
 from objectplay.training.settings import Pretraining
+
+if TYPE_CHECKING:
+    from objectplay.training.data.shards import Shards
 
 
 def need_training_extra() -> None:
@@ -37,12 +39,14 @@ def import_torch() -> None:
         gc.enable()
 
 
-def restart_under_torchrun(path: Location, settings: Pretraining, devices: int) -> NoReturn:
+def is_main_rank() -> bool:
+    return os.environ.get("RANK", "0") == "0"
+
+
+def restart_under_torchrun(shards: "Shards", settings: Pretraining, devices: int) -> NoReturn:
     """Replace this process with torchrun, which runs the same command once for each device."""
     from objectplay.training.data.batches import Batches
-    from objectplay.training.data.shards import Shards
 
-    shards = Shards(path, settings.pairs.fps)
     Batches(shards, settings, ranks=devices)  # refuses a mistake once, not from each rank
     os.environ.setdefault("OMP_NUM_THREADS", str(max(1, cores() // devices)))
     torchrun = [sys.executable, "-P", "-m", "torch.distributed.run", f"--nproc-per-node={devices}"]
@@ -66,6 +70,8 @@ def _starters() -> list[psutil.Process]:
 
 def end_with_parent() -> None:
     """A killed DVC or torchrun cannot stop what it started, so that stops itself when it is orphaned."""
+    if not os.environ.keys() & {"DVC_STAGE", "TORCHELASTIC_RUN_ID"}:
+        return
     is_rank, starters = "TORCHELASTIC_RUN_ID" in os.environ, _starters()
 
     def watch() -> None:

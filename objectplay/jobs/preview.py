@@ -1,8 +1,6 @@
 """The preview command: choosing what to show."""
 
-from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -10,22 +8,22 @@ from objectplay.core.console import say
 from objectplay.core.files import digest
 from objectplay.core.locations import Location
 from objectplay.core.parallel import Pool, cores
+from objectplay.jobs.build import scan
 from objectplay.jobs.track import follow_all
 from objectplay.params import Params
 from objectplay.pipeline.media.frame_folder import fetched_video
-from objectplay.pipeline.preview.pictures import boxed_clip, contact_sheet, is_contact_sheet
-from objectplay.pipeline.stages.scan import scan
+from objectplay.pipeline.preview.pictures import boxed_clip, contact_sheet
 from objectplay.pipeline.tracking.completion import complete
-from objectplay.training.data.index import rate_folders
+from objectplay.training.data.index import own_rate
 from objectplay.training.data.shards import Shards
-from objectplay.workspace.ownership import refuse_to_replace
+from objectplay.workspace.outputs import Output
 
 ROWS, COLUMNS = 12, 12
 
 
-def sheet(shards: Location, video: str | None, out: Path) -> None:
+def sheet(shards: Location, video: str | None, output: Output) -> None:
     """Crops from across a dozen videos, each of another class if it can be, or from across one video."""
-    opened = Shards(shards, min(rate_folders(shards)))
+    opened = Shards(shards, own_rate(shards))
     rows = []
     for split in ("train", "test"):
         samples = opened.samples(split)
@@ -48,22 +46,18 @@ def sheet(shards: Location, video: str | None, out: Path) -> None:
     for _, name, split, samples, span in chosen:
         numbers = np.unique(np.linspace(span[0], span[-1], COLUMNS).round().astype(int))
         captioned.append((f"{name} ({split})", [samples.jpeg(number) for number in numbers]))
-    if not is_contact_sheet(out / "crops.jpg"):
-        refuse_to_replace([out / "crops.jpg"])
-    contact_sheet(captioned, out / "crops.jpg")
-    say(f"Wrote {out / 'crops.jpg'}")
+    contact_sheet(captioned, output.staging / "crops.jpg")
+    say(f"Wrote {output.folder / 'crops.jpg'}")
 
 
-def clip(params: Params, video: str, out: Path) -> str:
+def clip(params: Params, video: str, output: Output) -> str:
     """Draw the boxes into one video, named by its path or the end of it. Returns its full name."""
-    with TemporaryDirectory() as cache:
-        manifest = scan(replace(params.data.inputs, exclude=[]), cache=Path(cache), pool=Pool(1), only=video)
+    manifest = scan(params.with_data(exclude=[]), Pool(1), only=video)
     ((name, info),), tracks = manifest.videos.items(), manifest.tracks
     if manifest.tracker:
         tracks = [complete(*pair) for pair in follow_all(params, manifest, Pool(cores()))]
-    target = out / f"{Path(name).stem}.boxes.mp4"
-    refuse_to_replace([target])
+    output.reserve([target := f"{Path(name).stem}.boxes.mp4"])
     with fetched_video(params.data.videos / name) as path:
-        boxed_clip(path, info, tracks, target)
-    say(f"Wrote {target}")
+        boxed_clip(path, info, tracks, output.staging / target)
+    say(f"Wrote {output.folder / target}")
     return name

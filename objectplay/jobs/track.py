@@ -1,4 +1,4 @@
-"""The tracking job: the model, where its work is kept, and the review page."""
+"""The tracking job: the model, its cache, and the review page."""
 
 from functools import partial
 from importlib.util import find_spec
@@ -6,17 +6,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from objectplay import revisions
+from objectplay.core.cache import Cache, user_cache
 from objectplay.core.console import say
 from objectplay.core.errors import UserError, out_of_memory
-from objectplay.core.files import user_cache
 from objectplay.core.parallel import Pool
 from objectplay.params import Params
+from objectplay.pipeline.manifest import Manifest
+from objectplay.pipeline.stages import track as stage
+from objectplay.pipeline.track import Track
+from objectplay.pipeline.tracking.completion import complete
+from objectplay.pipeline.tracking.follow import Followed
+from objectplay.pipeline.tracking.page import write_page
 from objectplay.workspace.outputs import Output
 
 if TYPE_CHECKING:
-    from objectplay.pipeline.manifest import Manifest
-    from objectplay.pipeline.track import Track
-    from objectplay.pipeline.tracking.follow import Followed
     from objectplay.pipeline.tracking.model import Model
 
 MAX_NAMED = 20
@@ -38,25 +41,20 @@ def open_model(name: str) -> "Model":
 
 
 @out_of_memory("Track with fewer --workers, or free the device of other work.")
-def follow_all(params: Params, manifest: "Manifest", pool: Pool) -> list[tuple["Track", "Followed"]]:
+def follow_all(params: Params, manifest: Manifest, pool: Pool) -> list[tuple[Track, Followed]]:
     """The model's work is kept in the user's cache, so that every command and workspace shares it."""
-    from objectplay.pipeline.stages.track import follow_all
-
-    version = revisions.version("track", ("pipeline.tracking.follow", "pipeline.tracking.model"))
-    cache = user_cache() / "tracks" / version
-    cache.mkdir(parents=True, exist_ok=True)
+    cache = Cache(user_cache("tracks"), revisions.version("track", revisions.TRACKER_CODE))
     name = str(Path(manifest.tracker).absolute()) if manifest.tracker_weights else manifest.tracker
-    followed = follow_all(params.data.videos, manifest, partial(open_model, name), cache=cache, pool=pool)
+    followed = stage.follow_all(
+        params.data.videos, manifest, partial(open_model, name), cache=cache, pool=pool
+    )
     return list(zip(manifest.tracks, followed, strict=True))
 
 
-def track(params: Params, manifest: "Manifest", page: Path, output: Output, pool: Pool) -> list["Track"]:
+def track(params: Params, manifest: Manifest, page: Path, output: Output, pool: Pool) -> list[Track]:
     """Complete the manifest's tracks, and write the page for reviewing them."""
-    from objectplay.pipeline.tracking.completion import complete
-    from objectplay.pipeline.tracking.page import write_page
-
     followed = follow_all(params, manifest, pool)
-    cache = output.cache(f"strips-{params.profile}", revisions.version("extract"))
+    cache = output.cache(f"strips-{params.profile}", revisions.version("track"))
     write_page(params.data.videos, manifest.videos, followed, page, cache=cache, pool=pool)
     tracks = [complete(*pair) for pair in followed]
     if empty := [track.video for track in tracks if track.nothing_found]:

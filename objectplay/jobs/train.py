@@ -6,113 +6,115 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from objectplay import revisions
+from objectplay.core.atomic import link_or_copy
+from objectplay.core.cache import Cache, user_cache
 from objectplay.core.console import say
-from objectplay.core.errors import UserError, out_of_memory
-from objectplay.core.files import atomic, user_cache
+from objectplay.core.errors import out_of_memory
 from objectplay.core.locations import Location
 from objectplay.jobs import launch
 from objectplay.params import Params
-from objectplay.stages import REPORT, STAGES
-from objectplay.workspace import first_release
-from objectplay.workspace.outputs import lock_output
+from objectplay.stages import file_names
+from objectplay.training.run_record import run_identity
+from objectplay.workspace.outputs import Output
 
 if TYPE_CHECKING:
-    from objectplay.training.backbones.start import Start
+    from objectplay.training.backbones.backbone import Backbone
 
-Check = Callable[[], None]  # runs just before a result is moved into place, and may refuse it
+REPORT_FOLDER = "report"
 
 
-def open_start(params: Params) -> "Start":
-    """The encoder to start from. This downloads its weights, or refuses them."""
-    from objectplay.training.backbones.start import open_start
+def load_backbone(params: Params) -> "Backbone":
+    """This downloads its pretrained weights, or refuses them."""
+    from objectplay.training.backbones.backbone import load_backbone
 
-    return open_start(params.model, params.data.image_size, params.weights_folder)
+    return load_backbone(params.model, params.data.image_size, params.weights_folder)
+
+
+def run_cache(output: Output) -> Cache:
+    """Checkpoints and finished runs, by the run's identity and the file's name."""
+    return output.cache("runs", revisions.version("pretrain"))
 
 
 @out_of_memory("Lower train.batch_size, or the profile's image_size.")
 def pretrain(
-    params: Params,
-    shards: Location,
-    out: Path,
-    check: Check = lambda: None,
-    on_history: Callable[[Path], None] = lambda path: None,
+    params: Params, path: Location, output: Output, on_history: Callable[[Path], None] = lambda _: None
 ) -> None:
+    """Under DVC, which deletes a run before it reruns the stage, a finished run stays in the cache."""
+    from objectplay.training.data.shards import Shards
+
     launch.import_torch()
-    settings, version = params.pretraining, revisions.version("pretrain")
-    if "TORCHELASTIC_RUN_ID" in os.environ:
-        launch.end_with_parent()
-    start = open_start(params)
-    if params.devices > 1 and "RANK" not in os.environ:
-        launch.restart_under_torchrun(shards, settings, params.devices)
+    names, settings = file_names("pretrain"), params.pretraining
+    output.reserve(names)
+    backbone, shards, cache = load_backbone(params), Shards(path, settings.pairs.fps), run_cache(output)
+    identity = run_identity(settings, backbone.digest, shards.identity)
+    finished = {name: file for name in names if (file := cache.get([identity, name]))}
+    if len(finished) == len(names) and "RANK" not in os.environ:
+        say("These settings have been trained on these shards before. Using that run.")
+        for name, file in finished.items():
+            link_or_copy(file, output.staging / name)
+    else:
+        from objectplay.training.engine.pretrain import Saving, pretrain
+
+        if params.devices > 1 and "RANK" not in os.environ:
+            launch.restart_under_torchrun(shards, settings, params.devices)
+        # A finished run keeps its own history until the new one replaces all of it.
+        is_first = not (output.folder / "run.json").exists()
+        say(f"History: {(output.folder if is_first else output.staging) / 'history.csv'}")
+
+        def show_history() -> None:
+            on_history(output.staging / "history.csv")
+            if is_first:
+                output.publish()
+
+        pretrain(shards, backbone, settings, Saving(output.staging, cache, show_history))
+        if "DVC_STAGE" in os.environ:
+            finished = {name: cache.add([identity, name], output.staging / name) for name in names}
+    on_history(output.staging / "history.csv")
+    # What is linked to nothing else is a checkpoint, or a run that `dvc gc` has removed.
+    output.spent = [file for file in cache.unlinked() if file not in finished.values()]
+
+
+@out_of_memory("Lower train.batch_size, or the profile's image_size.")
+def pretrain_as_other_rank(params: Params, path: Location) -> None:
+    """It locks and writes nothing."""
+    launch.import_torch()
     from objectplay.training.data.shards import Shards
     from objectplay.training.engine.pretrain import pretrain
 
-    if os.environ.get("RANK", "0") != "0":  # it writes nothing
-        pretrain(Shards(shards, settings.pairs.fps), start, settings, out, cache=out, live_history=out)
-        return
-    with lock_output(out) as output:
-        output.reserve(STAGES["pretrain"].file_names)
-        opened = Shards(shards, settings.pairs.fps)
-        first_release.adopt_cache(output, "checkpoint", "pretrain")
-        cache = output.cache("checkpoint", version)
-        # A finished run keeps its own history until the new one replaces all of it.
-        live = (cache if (out / "run.json").exists() else out) / "history.csv"
-        pretrain(
-            opened, start, settings, output.staging, cache=cache, live_history=live, on_history=on_history
-        )
-        check()
-        output.publish()
-        output.clear_cache("checkpoint")
+    pretrain(Shards(path, params.pairs.fps), load_backbone(params), params.pretraining, None)
 
 
 @out_of_memory("Lower evaluate.label_fraction, or free the device of other work.")
-def evaluate(params: Params, shards: Location, run: Path, out: Path, check: Check = lambda: None) -> None:
+def evaluate(params: Params, shards: Location, run: Path, output: Output, test_rate: int = 0) -> None:
     launch.import_torch()
     from objectplay.training.evaluation.evaluate import evaluate
 
-    with lock_output(out) as output:
-        output.reserve(STAGES["evaluate"].file_names)
-        cache = user_cache() / "untrained" / revisions.version("evaluate")
-        evaluate(shards, run, params.evaluate, output.staging, validate=params.validation, cache=cache)
-        check()
-        output.publish()
+    output.reserve(file_names("evaluate"))
+    for below in (".", REPORT_FOLDER):
+        output.supersede(below, "report")
+    cache = Cache(user_cache("untrained"), revisions.version("evaluate"))
+    evaluate(shards, run, params.evaluate, output.staging, cache, validate=params.validation, rate=test_rate)
 
 
-def report(run: Path, results: Path, check: Check = lambda: None) -> None:
+def report(run: Path, results: Path, output: Output) -> None:
     from objectplay.report.single import report_run
 
-    with lock_output(results) as output:
-        report_run(run, results, output.staging, REPORT.name)
-        check()
-        output.publish(output.report_files(REPORT.name))
+    output.supersede(REPORT_FOLDER)
+    report_run(run, results, output.staging, REPORT_FOLDER)
 
 
 @out_of_memory("Free the device of other work.")
 def embed(params: Params, source: Location, run: Path, out: Path) -> None:
     launch.import_torch()
-    from objectplay.training.evaluation.embed import embed, is_embedding
+    from objectplay.training.evaluation.embed import embed
 
-    if out.exists() and not (out.is_file() and is_embedding(out)):
-        raise UserError(f"{out} is in the way: `embed` did not write it. Give --out another file's name.")
-    with atomic(out) as partial:
-        embed(source, run, partial, fps=params.pairs.fps)
-    say(f"Wrote {out}")
+    embed(source, run, out, fps=params.pairs.fps)
 
 
 @out_of_memory("Free the device of other work, or list a smaller data set in transfer.datasets.")
-def transfer(
-    params: Params,
-    dataset: Path,
-    run: Path,
-    out: Path,
-    check: Check = lambda: None,
-    cache: Path | None = None,
-) -> None:
+def transfer(params: Params, dataset: Path, run: Path, output: Output) -> None:
     launch.import_torch()
     from objectplay.training.evaluation.transfer import transfer
 
-    with lock_output(out) as output:
-        output.reserve(STAGES["transfer"].file_names)
-        transfer(dataset, run, params.transfer, output.staging, cache=cache)
-        check()
-        output.publish()
+    output.reserve(file_names("transfer"))
+    transfer(dataset, run, params.transfer, output.staging)

@@ -4,34 +4,31 @@ Only DVC's stages use it: anywhere else, DVCLive would make the user's git repos
 """
 
 import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from objectplay.core.files import read_csv
+from objectplay.jobs.launch import need_training_extra
 
 LOGGED = ("loss", "lr", "knn_top1")  # of history.csv's columns
 
 
-class LiveCurves:
-    """It starts from the first epoch each time, so a resumed or restored run has its whole curves."""
+@contextmanager
+def live_curves(folder: Path) -> Iterator[Callable[[Path], None]]:
+    """Yield a function that logs the epochs that a history has gained, from the first one on."""
+    need_training_extra()
+    from dvclive import Live
 
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._logged = folder, 0
-        self._live: Any = None
+    logging.getLogger("dvclive").setLevel(logging.ERROR)
+    live = Live(str(folder), save_dvc_exp=False, dvcyaml=False)
 
-    def follow(self, history: Path) -> None:
-        """Log the epochs that the file has gained."""
-        if not self._live:
-            from dvclive import Live
-
-            logging.getLogger("dvclive").setLevel(logging.ERROR)
-            self._live = Live(str(self._folder), save_dvc_exp=False, dvcyaml=False)
-        for row in read_csv(history)[self._logged :]:
-            self._live.step = self._logged = int(row["epoch"])
+    def log(history: Path) -> None:
+        for row in read_csv(history)[max(0, live.step - 1) :]:
+            live.step = int(row["epoch"])
             for name in filter(row.get, LOGGED):
-                self._live.log_metric(name, float(row[name]))
-            self._live.next_step()
+                live.log_metric(name, float(row[name]))
+            live.next_step()
 
-    def end(self, history: Path) -> None:
-        self.follow(history)
-        self._live.end()
+    yield log
+    live.end()

@@ -4,24 +4,25 @@ import re
 from importlib.util import find_spec
 from pathlib import Path
 
+from objectplay import stages
+from objectplay.core.cache import unless_unchanged
 from objectplay.core.errors import UserError, refuse_if_any
-from objectplay.core.experiments import in_workspace
 from objectplay.core.files import digest
+from objectplay.core.locations import in_workspace
+from objectplay.core.parallel import Pool
 from objectplay.core.settings import parse_yaml
 from objectplay.jobs import train
 from objectplay.params import FILE, Params
-from objectplay.stages import BOXES, BUILD, DIGESTS, LOCK, PIPELINE, RUN, SHARDS, STAGES, STAMPS
+from objectplay.stages import BOXES, BUILD, DIGESTS, LOCK, PIPELINE, RUN, SHARDS, STAMPS
 from objectplay.training.run_record import weights_digest
 from objectplay.training.settings import Model
 from objectplay.workspace.init import name_folders
-from objectplay.workspace.outputs import Output
 
 
 def is_outdated(path: Path) -> bool:
-    """Whether a dvc.yaml or dvc.lock is of objectplay 0.1, where one stage wrote the shards of all rates."""
-    return path.exists() and bool(
-        re.search(r"objectplay stage shard\b(?!\s+--rate)", path.read_text("utf-8"))
-    )
+    """Whether a dvc.yaml or dvc.lock has 0.1.0's one shard stage, or 0.2.0's stamps/profile."""
+    signs = r"objectplay stage shard\b(?!\s+--rate)|stamps/profile\b"
+    return path.exists() and bool(re.search(signs, path.read_text("utf-8")))
 
 
 def refuse_outdated_workspace() -> None:
@@ -48,8 +49,10 @@ def refuse_linked_outputs(*folders: Path) -> None:
 def refuse_unwatchable_params(params: Params) -> None:
     """DVC knows none of our defaults, and would find a key missing only when it reaches the stage."""
     typed = parse_yaml(FILE, FILE)
-    every = (key for name in ["", *params.datasets] for s in STAGES.values() for key in s.keys(params, name))
-    keys = dict.fromkeys(key for key in every if not key.endswith("."))  # that of no data set
+    watched = (key for stage in stages.packaged()["stages"] for key in stages.declared(stage, "params"))
+    keys = dict.fromkeys(stages.fill_in(key, params) for key in watched if "${key}" not in key)
+    if not all(isinstance(name, str) for name in (typed.get("profile", ""), *typed.get("profiles", ()))):
+        raise UserError(f"{FILE}: DVC needs a profile's name as text. Put it in quotes, in both places.")
     refuse_if_any(
         [f"{FILE} lacks {key}, which dvc.yaml watches." for key in keys if not _has(typed, key)],
         "`objectplay upgrade` adds the default.",
@@ -67,12 +70,9 @@ def refuse_unusable_model(params: Params) -> None:
     if params.weights_folder and params.weights_folder.resolve() == in_workspace(RUN).resolve():
         raise UserError(f"model.weights: DVC replaces {RUN} with the new run. Start from a copy of it.")
     if params.model != Model() and find_spec("torch"):
-        choice = digest(
-            params.model.model_dump(), params.data.image_size, weights_digest(params.weights_folder)
-        )
-        if not (opened := Output(BUILD).cache("models", "1") / choice).exists():
-            train.open_start(params)
-            opened.touch()
+        choice = digest(dict(params.model), params.data.image_size, weights_digest(params.weights_folder))
+        calls = {choice: (params,)}
+        unless_unchanged("models", lambda one: bool(train.load_backbone(one)), calls, {choice: 1}, Pool(1))
 
 
 def refuse_unusable_gap(params: Params) -> None:
@@ -85,7 +85,7 @@ def refuse_unusable_gap(params: Params) -> None:
     pairs = params.pretraining.canonical().pairs
     if pairs.gap == "any":
         return
-    table, _ = tables.load(BOXES)
+    table, _ = tables.load(BUILD / BOXES)
     rows = table.filter((table["rate"].to_numpy() == pairs.fps) & (table["split"].to_numpy() == "train"))
     if len(rows):
         tracks = np.unique(rows["key_stem"].to_numpy(), return_inverse=True)[1]

@@ -1,64 +1,163 @@
-"""Running one stage for DVC, on guard against inputs that change meanwhile.
+"""Running one stage for DVC: stamp, lock, run, check, publish."""
 
-DVC records a stage's inputs after its command ends. If one were edited during the run, the old result
-would be cached under the new value. So each stage compares its inputs before it moves its result in.
-"""
-
-import os
-from collections.abc import Sequence
-from dataclasses import replace
+import filecmp
+import hashlib
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from objectplay.core.errors import UserError
+from objectplay import revisions, stages
+from objectplay.core.atomic import atomic
+from objectplay.core.console import say
+from objectplay.core.errors import NoVideos, UserError
+from objectplay.core.files import digest, fingerprint, read_json, write_text
 from objectplay.core.locations import signature
-from objectplay.jobs import launch
-from objectplay.params import load
-from objectplay.repro import actions, preflight, provenance, stamps
-from objectplay.repro.actions import Call
-from objectplay.stages import RESULTS, RUN, STAGES, Stage, locate, values_of
+from objectplay.jobs import build, launch, train
+from objectplay.params import Params, load
+from objectplay.repro import preflight, stamps
+from objectplay.repro.live import live_curves
+from objectplay.stages import BUILD, COUNTS, DIGESTS, LOCK, MANIFEST, PAGE, SHARDS, TRACKS
+from objectplay.training.data.index import read_index, shards_identity
+from objectplay.workspace.outputs import Output, publishing
+
+NO_TRACKS = '{"completed":[]}'
 
 
-def run_stage(
-    name: str, overrides: Sequence[str], run: Path | None, results: Path | None, dataset: str, rate: int
-) -> None:
-    """`run` and `results` are given for a study's stage, whose command spells out all its settings."""
-    if name not in STAGES:
-        raise UserError(f"There is no stage {name}. The stages are {', '.join(STAGES)}.")
-    stage, run, results = STAGES[name], run or RUN, results or RESULTS
+def run_stage(name: str, overrides: Sequence[str], run: Path, results: Path, item: str, stamp: str) -> None:
+    """`item` is a rate or a data set's name. A study's stage has its settings and `stamp` in its command."""
+    if name not in revisions.STAGES:
+        raise UserError(f"There is no stage {name}. The stages are {', '.join(revisions.STAGES)}.")
     preflight.refuse_outdated_workspace()
     preflight.refuse_linked_outputs(run, results)
-    if "DVC_STAGE" in os.environ and "TORCHELASTIC_RUN_ID" not in os.environ:
-        launch.end_with_parent()
-    params = load(overrides)
-    # scan has written the stamps, unless the stage is run by itself or something has changed since.
-    if not stage.always_runs:
-        stamps.stamp_stage(stage, params)
-    if dataset:
-        stamps.stamp_dataset(params, dataset)
-    if not stage.needs_videos and run == RUN:
-        stamps.stamp_profile(params)
-        if RUN / "run.json" in stage.reads:
-            provenance.refuse_other_run(params, run)
+    launch.end_with_parent()
+    params, dataset = load(overrides), item if name == "transfer" else ""
+    if name == "scan":
+        _scan(params)
+        return
+    if not launch.is_main_rank() and name == "pretrain":
+        train.pretrain_as_other_rank(params, SHARDS)
+        return
+    if not stamp:  # scan has written it, unless it was skipped or something has changed since
+        stamps.refresh(name, params, dataset)
+    elif stamp != digest(stamps.stamp_of(name, params, dataset)):
+        raise UserError("The code, the weights or a data set have changed. Run `objectplay study` again.")
+    if name in ("pretrain", "evaluate"):
+        stamps.refuse_other_shards(params, [params.pairs.fps] if name == "pretrain" else params.crops.rates)
+    if name in ("evaluate", "report", "transfer") and not stamp:
+        stamps.refuse_other_run(params, run)
 
-    def check() -> None:
-        after = _inputs(stage, replace(call, params=load(overrides)))
+    def inputs(params: Params) -> dict[str, object]:
+        found = stages.settings_of(name, params, dataset, checked_too=True)
+        for path in stages.paths_of(name, ["deps"], params, dataset, run, results):
+            for file in sorted(path.glob("*/index.json")) if path.is_dir() else [path]:
+                # Not the time of the last status change: DVC links and protects files that others are using.
+                found[str(file)] = signature(file)[:3] if file.exists() else None
+        return found
+
+    before = inputs(params)
+    folders = {"shard": SHARDS, "pretrain": run, "evaluate": results, "report": results}
+    with publishing(results / name / item if dataset else folders.get(name, BUILD), name) as output:
+        match name:
+            case "track":
+                _track(params, output)
+            case "boxes":
+                build.boxes(params, BUILD, COUNTS)
+            case "extract":
+                _extract(params, output)
+            case "shard":
+                _shard(params, int(item), output)
+            case "pretrain":
+                with live_curves(run / "dvclive") as log:
+                    train.pretrain(params, SHARDS, output, log)
+            case "evaluate":
+                train.evaluate(params, SHARDS, run, output, min(params.crops.rates))
+            case "report":
+                train.report(run, results, output)
+            case "transfer":
+                train.transfer(params, params.datasets[dataset], run, output)
+        # DVC records a stage's inputs after it has ended, so an edit meanwhile would mislabel the result.
+        after = inputs(load(overrides))
         if changed := [key for key in before | after if before.get(key) != after.get(key)]:
             raise UserError(
                 f"{', '.join(changed[:3])} changed while {name} ran, so its result is not recorded. Run "
                 "`dvc repro` again. If you undo the edit first, the finished work is used."
             )
 
-    call = Call(params, run, results, dataset, rate, check)
-    before = _inputs(stage, call)
-    getattr(actions, name)(call)
+
+def _scan(params: Params) -> None:
+    """Without the videos, the stages that need them keep their stamps, and so are not run."""
+    preflight.refuse_unwatchable_params(params)
+    build.reserve_shards(params, Output(SHARDS, "shard"))
+    preflight.refuse_unusable_model(params)
+    for stage in ("pretrain", "evaluate", "report"):
+        stamps.refresh(stage, params)
+    for dataset in params.datasets:
+        stamps.refresh("transfer", params, dataset)
+    try:
+        build.scan(params, build.pool_of(params)).save(BUILD / MANIFEST)
+    except NoVideos as missing:
+        if not LOCK.exists():
+            raise
+        if not all(Path(path).exists() for path in stages.declared("extract", "deps", "outs")):
+            raise NoVideos(
+                f"{missing}\nTo train without the videos, run `dvc pull` and then `dvc repro`. With only the "
+                "shards pulled, run `dvc repro --downstream pretrain`. The shards are untouched."
+            ) from None
+        go_on_without_videos(params)
+    else:
+        for stage in stages.BUILDING:
+            stamps.refresh(stage, params)
+        stamps.write("source", stamps.source_of(params) | {"manifest": fingerprint(BUILD / MANIFEST)})
 
 
-def _inputs(stage: Stage, call: Call) -> dict[str, object]:
-    """The present value of each parameter of a stage, and a signature of each file that it depends on."""
-    found = values_of(stage.keys(call.params, call.dataset), call.params)
-    for dependency in stage.dependencies:
-        path = locate(dependency, call.params, call.dataset, call.run, call.results)
-        for file in sorted(path.glob("*/index.json")) if path.is_dir() else [path]:
-            # Not the time of the last status change: DVC links and protects files that others are using.
-            found[str(file)] = signature(file)[:3] if file.exists() else None
-    return found
+def go_on_without_videos(params: Params) -> None:
+    say(f"The videos are not in {params.data.videos}.")
+    stamps.refuse_other_shards(params, params.crops.rates)
+    say("Going on with the shards that were built from them.")
+
+
+def _track(params: Params, output: Output) -> None:
+    """The page is no output of DVC's, as `dvc push` would then share its whole frames."""
+    if read_json(BUILD / MANIFEST).get("tracker"):
+        build.track(params, BUILD, output.staging / PAGE, output, build.pool_of(params))
+        say(f"To review the boxes, open {BUILD / PAGE}.")
+    else:
+        write_text(BUILD / TRACKS, NO_TRACKS)
+    output.supersede()
+
+
+def _extract(params: Params, output: Output) -> None:
+    preflight.refuse_unusable_gap(params)
+    cache = build.crop_cache(params, output)
+    build.extract(params, BUILD, cache, build.pool_of(params))
+    if SHARDS.exists():  # after an earlier build. A new file has two names so far.
+        names = (*cache.folder.iterdir(), *BUILD.glob("crops/*"))
+        _link_to_dvc_cache(path for path in names if path.stat().st_nlink == 2)
+
+
+def _shard(params: Params, rate: int, output: Output) -> None:
+    build.shard(params, BUILD, output, [rate])
+    write_digests(output.staging / f"{rate}fps")
+    if (SHARDS / f"{rate}fps").exists():
+        _link_to_dvc_cache(output.staging.glob("*/*.tar"))
+
+
+def write_digests(folder: Path) -> None:
+    """All that training depends on: not the data card, and no other rate."""
+    index = read_index(folder)
+    for typed in (index["rate"], float(index["rate"])):  # DVC spells the path as pairs.fps was typed
+        write_text(DIGESTS / str(typed), f"{shards_identity(index)}\n")
+
+
+def _link_to_dvc_cache(paths: Iterable[Path]) -> None:
+    """DVC hard-links a new file into its cache, but leaves a copy where it has the content already."""
+    from dvc.repo import Repo
+
+    with Repo() as repo:
+        cache = repo.cache.local
+    for path in list(paths) if cache.cache_types[0] == "hardlink" else ():
+        with suppress(OSError), path.open("rb") as file:  # DVC may lack it, or keep it on another disk
+            cached = cache.oid_to_path(hashlib.file_digest(file, "md5").hexdigest())
+            if filecmp.cmp(cached, path, shallow=False):
+                with atomic(path) as partial:
+                    partial.hardlink_to(cached)

@@ -5,28 +5,19 @@ Each command spells out its settings, so that trying a gap in params.yaml outdat
 
 import json
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-
-from objectplay.core.files import atomic
-from objectplay.core.settings import parse_yaml
+from objectplay.core.files import digest
+from objectplay.core.settings import edited_yaml, parse_yaml
 from objectplay.params import Params
-from objectplay.stages import LOCK, STAGES, STAMPS, Stage, locate
-from objectplay.study.plan import STUDIES, StudyPlan
-from objectplay.training.run_record import weight_files
+from objectplay.repro.stamps import stamp_of
+from objectplay.stages import LOCK, PIPELINE, paths_of, settings_of
+from objectplay.study.plan import StudyPlan
 
 Stages = dict[str, dict[str, Any]]
-
-
-def run_folder(plan: StudyPlan, run: str) -> Path:
-    return STUDIES / plan.name / "runs" / run
-
-
-def results_folder(plan: StudyPlan, run: str, evaluation: str = "") -> Path:
-    return run_folder(plan, run) / "-".join(filter(None, ["results", evaluation]))
 
 
 def stage_name(kind: str, run: str, variant: str = "") -> str:
@@ -34,54 +25,54 @@ def stage_name(kind: str, run: str, variant: str = "") -> str:
     return "-".join(filter(None, [kind, variant, run]))
 
 
-def stages_of(plan: StudyPlan, run: str, tables: Sequence[str] | None = None, *, transfer: bool) -> Stages:
-    """A run's stages for some tables, by their names. Those for transfer come only with `transfer`."""
-    params, folder, results = plan.runs[run], run_folder(plan, run), results_folder(plan, run)
-    stages = {stage_name("pretrain", run): _declaration(STAGES["pretrain"], params, folder, results)}
-    for name in plan.evaluations_of(run, tables):
-        scored = params.model_copy(update={"evaluate": plan.evaluations[name]})
-        declared = _declaration(STAGES["evaluate"], scored, folder, results_folder(plan, run, name))
-        stages[stage_name("evaluate", run, name)] = declared
-    for name in params.datasets if transfer else ():
-        stages[stage_name("transfer", run, name)] = _declaration(
-            STAGES["transfer"], params, folder, results, name
-        )
+def stages_of(plan: StudyPlan) -> dict[str, Stages]:
+    """Each run's stages, by their names."""
+    transfer_stamps = {name: stamp_of("transfer", plan.params, name) for name in plan.params.datasets}
+
+    def declare(stage: str, params: Params, run: str, evaluation: str = "", dataset: str = "") -> Stages:
+        folders = plan.run_folder(run), plan.results_folder(run, evaluation)
+        stamp = digest(transfer_stamps[dataset] if dataset else stamp_of(stage, params))
+        command = ["objectplay", "stage", stage, f"--run={folders[0]}", f"--results={folders[1]}"]
+        command += [f"--stamp={stamp}", *([f"--dataset={dataset}"] if dataset else [])]
+        for key, value in (settings_of(stage, params, dataset) | {"devices": 1}).items():
+            # With spaces, ruamel.yaml 0.18 garbles the command in dvc.lock, and the run never counts as done.
+            command += ["-S", f"{key}={json.dumps(value, separators=(',', ':'))}"]
+        declared: dict[str, Any] = {"wdir": "../..", "cmd": shlex.join(command)}
+        for fields in (["deps"], ["outs", "metrics"]):
+            declared[fields[0]] = list(map(str, paths_of(stage, fields, params, dataset, *folders)))
+        return {stage_name(stage, run, evaluation or dataset): declared}
+
+    stages = {run: declare("pretrain", params, run) for run, params in plan.runs.items()}
+    for run, evaluation in plan.evaluations_of(None):
+        scored = plan.runs[run].model_copy(update={"evaluate": plan.evaluations[evaluation]})
+        stages[run] |= declare("evaluate", scored, run, evaluation)
+    for run, dataset in product(plan.runs, plan.params.datasets):
+        stages[run] |= declare("transfer", plan.runs[run], run, dataset=dataset)
     return stages
 
 
-def begun(plan: StudyPlan) -> Stages:
-    """The earlier stages that have a result, here or in a remote. Without them `dvc gc` would delete it."""
-    lock = STUDIES / plan.name / LOCK
+def wanted_stages(plan: StudyPlan, tables: Sequence[str] | None) -> dict[str, list[str]]:
+    """The names of the stages that these tables need, by run."""
+    wanted = {run: [stage_name("pretrain", run)] for run in plan.runs_of(tables)}
+    for run, evaluation in plan.evaluations_of(tables):
+        wanted[run].append(stage_name("evaluate", run, evaluation))
+    for run, dataset in product(plan.runs_of(tables, transfer=True), plan.params.datasets):
+        wanted[run].append(stage_name("transfer", run, dataset))
+    return wanted
+
+
+def write(plan: StudyPlan, planned: Stages, wanted: set[str]) -> set[str]:
+    """Edit the study's dvc.yaml, and return those of the planned stages that it now has.
+
+    A stage with a result stays, or `dvc gc` would delete that. Of the others, ours stay only if they are
+    wanted, so that `dvc status` is quiet about the rest.
+    """
+    path, lock = plan.folder / PIPELINE, plan.folder / LOCK
     recorded = parse_yaml(lock, lock)["stages"] if lock.exists() else {}
-    return {
-        n: stage for n, stage in plan.declared.items() if n in recorded or Path(stage["outs"][0]).exists()
-    }
-
-
-def _declaration(
-    stage: Stage, params: Params, folder: Path, results: Path, dataset: str = ""
-) -> dict[str, Any]:
-    def located(paths: Iterable[Path]) -> list[str]:
-        return [str(locate(path, params, dataset, folder, results)) for path in paths]
-
-    command = ["objectplay", "stage", stage.name, "--run", str(folder), "--results", str(results)]
-    command += [stage.for_each.option, dataset] if stage.for_each else []
-    for key, value in (stage.settings(params, dataset) | {"devices": 1}).items():
-        # With spaces, ruamel.yaml 0.18 garbles the command in dvc.lock, and the run never counts as done.
-        command += ["-S", f"{key}={json.dumps(value, separators=(',', ':'))}"]
-    reads = [path for path in stage.dependencies if path != STAMPS / "profile"]
-    starts_from = params.weights_folder if "model" in stage.watches else None
-    return {
-        "wdir": "../..",
-        "cmd": shlex.join(command),
-        "deps": located(reads) + [str(path) for path in (weight_files(starts_from) if starts_from else [])],
-        "outs": located(out.path for out in stage.writes),
-    }
-
-
-def write(path: Path, planned: Stages) -> None:
-    yaml = YAML()
-    yaml.width = 10_000
-    with atomic(path) as partial, partial.open("w") as file:
-        file.write("# Written by `objectplay study`. Edit the study's own file, not this one.\n")
-        yaml.dump({"stages": planned}, file)
+    with edited_yaml(path, "# `objectplay study` writes its stages here.\nstages: {}") as tree:
+        (stages := tree.setdefault("stages", {})).fa.set_block_style()
+        for name in plan.declared.keys() - recorded.keys():
+            if not Path(stages[name]["outs"][0]).exists():
+                del stages[name]
+        stages.update({name: planned[name] for name in planned if name in wanted or name in stages})
+    return planned.keys() & stages.keys()

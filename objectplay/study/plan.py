@@ -6,23 +6,34 @@ from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from itertools import pairwise, product
+from math import prod
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from objectplay.core.errors import UserError, suggest
-from objectplay.core.files import digest
 from objectplay.core.settings import NAME_PATTERN, ONE_OR_MANY, Name, Seed, Settings, parse_yaml, validated
-from objectplay.params import FILE, PROFILE_KEYS, TEMPLATE, Params, apply, parse_overrides, read_tree, resolve
-from objectplay.stages import PIPELINE, STAGES
+from objectplay.params import (
+    FILE,
+    PROFILE_KEYS,
+    TEMPLATE,
+    Params,
+    apply,
+    parse_overrides,
+    read_tree,
+    refuse_other_profiles,
+    resolve,
+)
+from objectplay.stages import PIPELINE
 from objectplay.study import labels
 from objectplay.study.labels import Changes
 from objectplay.training.evaluation.settings import Evaluate
+from objectplay.training.run_record import run_identity
 from objectplay.training.used_settings import describe
-from objectplay.workspace.ownership import refuse_to_replace
 
 STUDIES = Path("studies")
+MAX_RESULTS = 5000  # the paper has 76
 CHANGEABLE = r"(subset|pairs|model|train|augment|evaluate)\..*|epochs|image_size|recipe"
 
 
@@ -74,13 +85,22 @@ class StudyPlan:
     overrides: list[str]  # which make it another study than the one in the file
     declared: dict[str, dict[str, Any]]  # the stages that earlier commands wrote into its dvc.yaml
     evaluations: dict[str, Evaluate] = field(default_factory=dict)  # "" has the settings of `params`
-    holders: dict[str, Changes | None] = field(
-        default_factory=dict
-    )  # each name that is taken, and its settings
+    names: dict[str, str] = field(default_factory=dict)  # those that are taken, by their runs' identities
 
-    def evaluations_of(self, run: str, tables: Sequence[str] | None = None) -> list[str]:
+    @property
+    def folder(self) -> Path:
+        return STUDIES / self.name
+
+    def run_folder(self, run: str) -> Path:
+        return self.folder / "runs" / run
+
+    def results_folder(self, run: str, evaluation: str = "") -> Path:
+        return self.run_folder(run) / "-".join(filter(None, ["results", evaluation]))
+
+    def evaluations_of(self, tables: Sequence[str] | None) -> list[tuple[str, str]]:
+        """Each run with each of its evaluations."""
         rows = (row for table in tables or self.rows for row in self.rows[table])
-        return list(dict.fromkeys(row.evaluation for row in rows if run in row.runs))
+        return list(dict.fromkeys((run, row.evaluation) for row in rows for run in row.runs))
 
     def runs_of(self, tables: Sequence[str] | None, *, transfer: bool = False) -> list[str]:
         """The runs of some tables, or of all. With `transfer`, only those that are also transferred."""
@@ -90,10 +110,10 @@ class StudyPlan:
         return list(dict.fromkeys(run for table in chosen for row in self.rows[table] for run in row.runs))
 
     def listing(self, tables: Sequence[str] | None) -> Iterator[str]:
-        runs = self.runs_of(tables)
+        runs, of_table = self.runs_of(tables), {table: set(self.runs_of([table])) for table in self.rows}
+        width = max(map(len, runs))
         for run in runs:
-            used_in = [table for table in self.rows if run in self.runs_of([table])]
-            yield f"{run:{max(map(len, runs))}}  tables {', '.join(used_in)}"
+            yield f"{run:{width}}  tables {', '.join(table for table in of_table if run in of_table[table])}"
 
 
 def plan_study(name: str, overrides: Sequence[str]) -> StudyPlan:
@@ -107,16 +127,25 @@ def plan_study(name: str, overrides: Sequence[str]) -> StudyPlan:
     as_written = deepcopy(tree)
     apply(tree, given, "-S")
     params = resolve(tree, {}, f"{FILE} with {path.name}")
+    refuse_other_profiles(given, params)
     if _shard_settings(params) != of_shards:
         raise UserError(f"A study uses the shards of {FILE}. Change the profile, crops or split there.")
 
     seeds = [params.train.seed] if {"train", "train.seed"} & set(given) else list(dict.fromkeys(file.seeds))
+    settings = (given or {} for table in file.tables.values() for given in table.settings.values())
+    count = len(seeds) * sum(prod(len(v) for v in one.values() if isinstance(v, list)) for one in settings)
+    if count > MAX_RESULTS:
+        raise UserError(
+            f"{path} has {count:,} rows times seeds, and the limit is {MAX_RESULTS:,}. Shorten its lists."
+        )
     pipeline = STUDIES / path.stem / PIPELINE
-    refuse_to_replace([pipeline])
-    declared = parse_yaml(pipeline, pipeline)["stages"] if pipeline.exists() else {}
+    stages = (parse_yaml(pipeline, pipeline) or {}).get("stages", {}) if pipeline.exists() else {}
+    declared = {
+        n: stage for n, stage in stages.items() if str(stage.get("cmd")).startswith("objectplay stage ")
+    }
     plan = StudyPlan(path.stem, file, params, {t: [] for t in file.tables}, {}, list(overrides), declared)
     for stage in (stage for stage in declared if stage.startswith("pretrain-")):
-        plan.holders[stage.removeprefix("pretrain-")] = _settings_in(declared[stage]["cmd"], tree)
+        plan.names[_declared_identity(declared[stage]["cmd"], tree)] = stage.removeprefix("pretrain-")
     for table in file.tables:
         plan.rows[table] = _plan_table(plan, table, tree, as_written, seeds, path)
     return plan
@@ -174,25 +203,22 @@ def _find(name: str) -> Path:
     return path
 
 
+def _identity(params: Params) -> str:
+    return run_identity(params.pretraining, weights="", shards=params.profile)
+
+
 def _free_name(plan: StudyPlan, name: str, params: Params) -> str:
     """The name that these settings have already. Otherwise this one, with a digest if it is another run's."""
-    settings = STAGES["pretrain"].settings(params)
-    own = next((known for known, other in plan.holders.items() if other == settings), "")
-    own = own or (f"{name}-{digest(settings)[:6]}" if name in plan.holders else name)
-    plan.holders[own] = settings
-    return own
+    identity = _identity(params)
+    return plan.names.setdefault(identity, f"{name}-{identity[:6]}" if name in plan.names.values() else name)
 
 
-def _settings_in(command: str, tree: Changes) -> Changes | None:
-    """What a declared pretrain stage trains with, or None if params.yaml no longer has its profile."""
+def _declared_identity(command: str, tree: Changes) -> str:
     overrides = [value for option, value in pairwise(shlex.split(command)) if option == "-S"]
     try:
-        # objectplay 0.1 had no subsets.
-        return STAGES["pretrain"].settings(
-            resolve(tree, {"subset": {}} | parse_overrides(overrides), command)
-        )
-    except UserError:
-        return None
+        return _identity(resolve(tree, {"subset": {}} | parse_overrides(overrides), command))
+    except UserError:  # params.yaml no longer has its profile
+        return command
 
 
 def _shard_settings(params: Params) -> object:

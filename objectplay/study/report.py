@@ -6,10 +6,10 @@ from objectplay.report import summary
 from objectplay.report.outcomes import Finished, Outcomes, Setting
 from objectplay.report.page import write_report
 from objectplay.stages import SHARDS
-from objectplay.study.dvc_stages import results_folder, run_folder, stage_name
+from objectplay.study.dvc_stages import stage_name
 from objectplay.study.labels import used
 from objectplay.study.plan import Row, StudyPlan
-from objectplay.training.data.index import rate_folders, read_index
+from objectplay.training.data.index import read_index
 from objectplay.training.used_settings import SUMMARISED, describe
 
 
@@ -19,16 +19,12 @@ def report(plan: StudyPlan, current: set[str], failed: set[str], out: Path) -> N
     def outcomes(row: Row, dataset: str = "") -> Outcomes:
         kind, variant = ("transfer", dataset) if dataset else ("evaluate", row.evaluation)
         names = {run: stage_name(kind, run, variant) for run in row.runs}
-
-        def results(run: str) -> Path:
-            return (
-                results_folder(plan, run) / kind / dataset if dataset else results_folder(plan, run, variant)
-            )
-
-        done = [Finished(run_folder(plan, run), results(run)) for run in names if names[run] in current]
+        below = f"transfer/{dataset}" if dataset else "."
+        results = {run: plan.results_folder(run, "" if dataset else variant) / below for run in names}
+        done = [Finished(plan.run_folder(run), results[run]) for run in names if names[run] in current]
         return Outcomes(done, len(failed & set(names.values())), len(names))
 
-    index = read_index(next(iter(rate_folders(SHARDS).values())))
+    index = read_index(SHARDS / f"{plan.params.crops.rates[0]}fps")
     tables = []
     for name, table in plan.file.tables.items():
         rows = plan.rows[name]

@@ -18,13 +18,14 @@ from objectplay.core.errors import UserError, refuse_if_any
 from objectplay.core.parallel import cores
 from objectplay.jobs import launch
 from objectplay.jobs.build import is_demo
-from objectplay.repro import preflight, provenance, stamps
+from objectplay.repro import preflight
+from objectplay.repro.run import go_on_without_videos
 from objectplay.stages import PIPELINE, SHARDS
 from objectplay.study import dvc_stages
-from objectplay.study.dvc_stages import run_folder, stage_name
-from objectplay.study.plan import STUDIES, StudyPlan
+from objectplay.study.dvc_stages import stage_name
+from objectplay.study.plan import StudyPlan
 from objectplay.workspace.init import dvc
-from objectplay.workspace.outputs import lock_output
+from objectplay.workspace.outputs import publishing
 
 
 def run_study(plan: StudyPlan, tables: Sequence[str] | None, jobs: int | None) -> None:
@@ -34,33 +35,25 @@ def run_study(plan: StudyPlan, tables: Sequence[str] | None, jobs: int | None) -
     if not (Path(".dvc").is_dir() and PIPELINE.exists()):
         raise UserError("Run a study at the root of a workspace. `objectplay init DIR` makes one.")
     preflight.refuse_outdated_workspace()
-    runs, transferred = plan.runs_of(tables), plan.runs_of(tables, transfer=True)
-    for rate in {plan.runs[run].pairs.fps for run in runs} - set(plan.params.crops.rates):
+    wanted = dvc_stages.wanted_stages(plan, tables)
+    for rate in {plan.runs[run].pairs.fps for run in wanted} - set(plan.params.crops.rates):
         raise UserError(f"Study {plan.name} trains at {rate} fps. Add that to crops.rates in params.yaml.")
-    for run in runs:
+    for run in wanted:
         preflight.refuse_unusable_model(plan.runs[run])
-    wanted = {run: dvc_stages.stages_of(plan, run, tables, transfer=run in transferred) for run in runs}
-    pipeline = STUDIES / plan.name / PIPELINE
+    pipeline = plan.folder / PIPELINE
     preflight.refuse_linked_outputs(pipeline.parent / "runs")
 
-    with lock_output(pipeline.parent) as output:
+    with publishing(plan.folder, "report") as output:
+        output.supersede()
         output.reserve(["report.html", "tables.md", *(f"table-{table}.csv" for table in plan.rows)])
         try:
             _prepare_shards(plan)
-            # Stages that are neither asked for nor begun stay out, so that `dvc status` is quiet about them.
-            begun = dvc_stages.begun(plan)
-            declared = {
-                name: stage
-                for run in plan.runs
-                for name, stage in dvc_stages.stages_of(plan, run, transfer=True).items()
-                if name in wanted.get(run, ()) or name in begun
-            }
-            dvc_stages.write(pipeline, begun | declared)
-            outdated = _outdated(pipeline, plan)
-            todo = {
-                run: names for run in runs if (names := [name for name in wanted[run] if name in outdated])
-            }
-            say(f"{len(runs) - len(todo)} of {len(runs)} runs are finished.")
+            stages = dvc_stages.stages_of(plan)
+            planned = {name: stage for of_run in stages.values() for name, stage in of_run.items()}
+            declared = dvc_stages.write(plan, planned, set().union(*wanted.values()))
+            outdated = _outdated(pipeline, stages)
+            todo = {run: names for run in wanted if (names := [n for n in wanted[run] if n in outdated])}
+            say(f"{len(wanted) - len(todo)} of {len(wanted)} runs are finished.")
             kinds = Counter(name.partition("-")[0] for names in todo.values() for name in names)
             if todo:
                 say(
@@ -68,12 +61,11 @@ def run_study(plan: StudyPlan, tables: Sequence[str] | None, jobs: int | None) -
                     + (f", {kinds['transfer']} transfers." if kinds["transfer"] else ".")
                 )
                 _run_all(plan, pipeline, todo, jobs)
-                outdated = _outdated(pipeline, plan)
+                outdated = _outdated(pipeline, stages)
         finally:
             _stop_children()
         failed = {name: run for run in todo for name in todo[run] if name in outdated}
-        report(plan, set(declared) - outdated, set(failed), output.staging)
-        output.publish(output.report_files())
+        report(plan, declared - outdated, set(failed), output.staging)
     say(f"Wrote {pipeline.parent / 'report.html'}")
     problems = [f"{run} failed. See {_log(plan, run)}" for run in dict.fromkeys(failed.values())]
     refuse_if_any(problems, "Run the study again to retry.")
@@ -82,23 +74,19 @@ def run_study(plan: StudyPlan, tables: Sequence[str] | None, jobs: int | None) -
 def _prepare_shards(plan: StudyPlan) -> None:
     videos = plan.params.data.videos
     if SHARDS.exists() and not (videos.exists() and any(videos.iterdir())) and not is_demo(plan.params):
-        provenance.go_on_without_videos(plan.params)
+        go_on_without_videos(plan.params)
     elif dvc("repro", "shard").wait():
         raise UserError("The shards could not be built.")
-    stamps.stamp_training(plan.params)
 
 
-def _outdated(pipeline: Path, plan: StudyPlan) -> set[str]:
+def _outdated(pipeline: Path, stages: dict[str, dvc_stages.Stages]) -> set[str]:
     """The stages that DVC would run, with all that follow an outdated pretrain."""
     status = dvc("--wait-for-lock", "status", "--json", str(pipeline), stdout=subprocess.PIPE)
     answer, _ = status.communicate()
     if status.returncode:
         raise UserError(f"`dvc status {pipeline}` failed.")
     names = {address.rpartition(":")[2] for address in json.loads(answer)}
-    for run in plan.runs:
-        if stage_name("pretrain", run) in names:
-            names.update(dvc_stages.stages_of(plan, run, transfer=True))
-    return names
+    return names.union(*(stages[run] for run in stages if stage_name("pretrain", run) in names))
 
 
 def slots(gpus: Sequence[str], jobs: int | None) -> list[dict[str, str]]:
@@ -122,7 +110,7 @@ def _gpus() -> list[str]:
 
 
 def _log(plan: StudyPlan, run: str) -> Path:
-    return run_folder(plan, run) / "log.txt"
+    return plan.run_folder(run) / "log.txt"
 
 
 def _run_all(plan: StudyPlan, pipeline: Path, todo: dict[str, list[str]], jobs: int | None) -> None:
@@ -141,7 +129,7 @@ def _run_all(plan: StudyPlan, pipeline: Path, todo: dict[str, list[str]], jobs: 
     def work(run: str) -> None:
         slot = free.get()
         try:
-            run_folder(plan, run).mkdir(parents=True, exist_ok=True)
+            plan.run_folder(run).mkdir(parents=True, exist_ok=True)
             _log(plan, run).write_text("")
             transfers = [name for name in todo[run] if name.startswith("transfer")]
             first = [name for name in todo[run] if name not in transfers]

@@ -1,39 +1,27 @@
-"""The upgrade command: bringing a workspace of objectplay 0.1 up to date, in place."""
+"""The upgrade command: bringing a workspace of an earlier release up to date, in place."""
 
 import hashlib
-from collections.abc import Callable
-from io import StringIO
+import os
+import re
+import subprocess
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from dvc.repo import Repo
+
 from objectplay.core.console import say
 from objectplay.core.errors import UserError
-from objectplay.core.files import write_text
-from objectplay.core.settings import parse_yaml
-from objectplay.jobs.build import NO_TRACKS
-from objectplay.params import FILE, Params, load
-from objectplay.repro import preflight, provenance, stamps
-from objectplay.stages import DIGESTS, LOCK, PIPELINE, SHARDS, STAGES, TRACKS
-from objectplay.training.recipes import recipe_values
-from objectplay.upgrade.crops import convert_crops
+from objectplay.core.files import read_json, write_text
+from objectplay.core.settings import edited_yaml, parse_yaml
+from objectplay.params import FILE, TEMPLATE, Params, load, recipe_values
+from objectplay.repro import stamps
+from objectplay.repro.preflight import is_outdated
+from objectplay.repro.run import NO_TRACKS, write_digests
+from objectplay.stages import BUILD, BUILDING, LOCK, PIPELINE, SHARDS, STAMPS, TRACKS
+from objectplay.upgrade.caches import adopt_crops, adopt_runs
 from objectplay.upgrade.declarations import upgrade_stages
-from objectplay.upgrade.runs import adopt_runs
-from objectplay.workspace.dvc_yaml import round_trip_yaml
-from objectplay.workspace.init import make_watchable
-from objectplay.workspace.ownership import is_ours
-
-# The lines of other files that change, each as it was and as it is.
-LINES = {
-    ".dvc/config": ("reflink,hardlink,copy", "hardlink,copy"),
-    ".gitignore": (
-        "/results/**/*.png\n/studies",
-        "/results/**/*.png\n/results/**/provenance.json\n/results/report/\n/results/report.html\n/studies",
-    ),
-    ".dvcignore": (
-        "# Files of your own among the shards are not tracked, pushed or deleted.",
-        "# Your own files among the shards are not tracked or pushed. Keep them out of each rate's folder.",
-    ),
-}
+from objectplay.workspace.init import FILES, make_watchable
 
 
 def upgrade() -> None:
@@ -42,75 +30,83 @@ def upgrade() -> None:
         raise UserError(
             "Run `objectplay upgrade` at the root of a workspace, beside dvc.yaml and params.yaml."
         )
-    if all(map(preflight.is_outdated, (PIPELINE, LOCK))) and not any(SHARDS.glob("*fps/index.json")):
+    if all(map(is_outdated, (PIPELINE, LOCK))) and not any(SHARDS.glob("*fps/index.json")):
         raise UserError(
             f"{LOCK} records results that are not here, and they could not be kept. Run `dvc pull` or "
             f"`dvc checkout` first. To build everything anew instead, delete {LOCK}."
         )
-    params = load()
-    changed = _edit(FILE, lambda tree: _upgrade_params(tree, params))
-    for name, (old, new) in LINES.items():
-        if Path(name).exists() and old in (text := Path(name).read_text("utf-8")):
-            write_text(Path(name), text.replace(old, new))
-            changed.append(name)
-    if preflight.is_outdated(PIPELINE):
-        changed += _edit(PIPELINE, upgrade_stages)
-    if preflight.is_outdated(LOCK):
-        say(f"Finished runs that will not be trained again: {adopt_runs()}.")
-        stamps.stamp_profile(params)
-        stamps.stamp_stage(STAGES["track"], params)  # which scan does only where the videos are
-        recorded = parse_yaml(LOCK, LOCK)["stages"]
-        trained = recorded.get("pretrain", {}).get("params", {}).get(str(FILE), {})
-        convert_crops(recorded.get("extract", {}), params.profile)
-        _write_digests(trained.get("profile", params.profile))
-        changed += _edit(LOCK, _upgrade_lock)
-    if changed:
-        say(f"Upgraded {', '.join(changed)}. Run `dvc repro`, and commit.")
-    else:
-        say("This workspace is up to date.")
+    params, before = load(), {path: path.read_bytes() for path in (FILE, PIPELINE, LOCK) if path.exists()}
+    if is_outdated(PIPELINE):
+        _upgrade_settings()
+        with edited_yaml(PIPELINE) as tree:
+            upgrade_stages(tree)
+    is_edited = LOCK.exists() and FILE.stat().st_mtime > LOCK.stat().st_mtime and _is_uncommitted(FILE)
+    with edited_yaml(FILE) as tree:
+        _upgrade_params(tree, params)
+    if is_outdated(LOCK):
+        with Repo() as repo:
+            say(f"Finished runs that will not be trained again: {adopt_runs(repo)}.")
+            adopt_crops(params)
+            _keep_shards(repo, params, is_edited)
+    changed = ", ".join(str(path) for path in before if path.read_bytes() != before[path])
+    say(f"Upgraded {changed}. Run `dvc repro`, and commit." if changed else "This workspace is up to date.")
 
 
-def _edit(path: Path, change: Callable[[Any], None]) -> list[str]:
-    """Change a YAML file's values and keep its comments. Returns its name if any value changed."""
-    yaml = round_trip_yaml()
-    tree, text = yaml.load(path), StringIO()
-    change(tree)
-    if tree == yaml.load(path):
-        return []
-    yaml.dump(tree, text)
-    write_text(path, text.getvalue())
-    return [str(path)]
+def _is_uncommitted(path: Path) -> bool:
+    return bool(
+        subprocess.run(["git", "diff", "--quiet", "HEAD", "--", path], capture_output=True).returncode
+    )
 
 
 def _upgrade_params(tree: dict[str, Any], params: Params) -> None:
     """In a file from before recipes, the values that were its defaults become `recipe`, and mean the same."""
-    if (
-        "augment" not in tree
-        and params.data.recipe == "paper"
-        and isinstance(train := tree.get("train"), dict)
-    ):
+    train = tree.get("train")
+    if "augment" not in tree and params.data.recipe == "paper" and isinstance(train, dict):
         paper = recipe_values("paper", "simclr", fine_tuning=False)
         train.update({key: "recipe" for key, value in train.items() if paper.get(f"train.{key}") == value})
     make_watchable(tree, params.crops.rates)
 
 
-def _upgrade_lock(lock: dict[str, Any]) -> None:
-    """The boxes were made as if the track stage had found nothing to do, so they need not be made again."""
-    lock["stages"].pop("shard", None)
-    if "boxes" in lock["stages"]:
-        content = NO_TRACKS.encode()
-        entry = {
-            "path": str(TRACKS),
-            "hash": "md5",
-            "md5": hashlib.md5(content).hexdigest(),
-            "size": len(content),
-        }
-        lock["stages"]["boxes"]["deps"].append(entry)
+def _upgrade_settings() -> None:
+    """Add the lines that git's and DVC's ignore files have gained."""
+    for source in ("gitignore", "dvcignore"):
+        own = path.read_text("utf-8").splitlines() if (path := Path(FILES[source])).exists() else []
+        lines = re.findall("(?m)^!?/(?:results|data/shards)/.*", (TEMPLATE / source).read_text())
+        write_text(path, "\n".join([*own, *(line for line in lines if line not in own), ""]))
+    config = Path(FILES["dvcconfig"])
+    write_text(config, config.read_text("utf-8").replace("reflink,hardlink,copy", "hardlink,copy"))
 
 
-def _write_digests(profile: str) -> None:
-    """From the shards themselves, so that training can go on without the videos."""
-    for index in SHARDS.glob("*fps/index.json"):
-        rate = index.parent.name.removesuffix("fps")
-        if rate.isdecimal() and is_ours(index) and not (DIGESTS / rate).exists():
-            provenance.write_digest(int(rate), profile)
+def _keep_shards(repo: Any, params: Params, is_edited: bool) -> None:
+    """Record the building stages' outputs as they are, so that training can go on without the videos.
+
+    That needs each stage to have run on what the one before wrote last, and these to be the shards that came
+    of it. 0.1.0 did not record its source, so there params.yaml must not have been edited since.
+    """
+    lock, source = parse_yaml(LOCK, LOCK)["stages"], STAMPS / "source"
+    stages = [stage for name, stage in lock.items() if name.partition("@")[0] in ("scan", *BUILDING)]
+    made = {out["path"]: out["md5"] for stage in stages for out in stage["outs"] if "md5" in out}
+    is_current = all(
+        made.get(dep["path"], dep["md5"]) == dep["md5"] for s in stages for dep in s.get("deps", [])
+    )
+    listings = (Path(repo.cache.local.oid_to_path(made[path])) for path in made if "shards" in path)
+    listed = "".join(path.read_text() for path in listings if path.exists())
+    indexes = [path for rate in params.crops.rates if (path := SHARDS / f"{rate}fps/index.json").exists()]
+    is_current &= all(hashlib.md5(index.read_bytes()).hexdigest() in listed for index in indexes)
+    if "shard" in lock:  # 0.1.0
+        with edited_yaml(LOCK) as tree:
+            del tree["stages"]["shard"]
+        write_text(BUILD / TRACKS, NO_TRACKS)
+        (STAMPS / "track").touch()
+        with suppress(FileNotFoundError):
+            os.renames(BUILD / "crops.bin", BUILD / "crops/crops.bin")
+    if is_current and (source.exists() or not is_edited):
+        scanned = read_json(source) if source.exists() else {}
+        stamps.write("source", stamps.source_of(params) | scanned | {"manifest": None})
+        for index in indexes:
+            write_digests(index.parent)
+        for name in BUILDING:
+            repo.commit(name, force=True, allow_missing=True, relink=False)
+    for path in [STAMPS / "profile", STAMPS / "transfer", *STAMPS.glob("dataset-*")]:
+        path.unlink(missing_ok=True)
+    write_text(LOCK, LOCK.read_text("utf-8").replace("stamps/profile", "stamps/source"))

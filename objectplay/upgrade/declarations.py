@@ -1,65 +1,51 @@
-"""Editing the dvc.yaml of objectplay 0.1 entry by entry, so that a user's additions stay."""
+"""Editing an earlier release's dvc.yaml entry by entry, so that a user's additions stay."""
 
+import re
 from typing import Any
 
 from ruamel.yaml.comments import CommentedMap
 
-from objectplay.core.settings import parse_yaml
-from objectplay.stages import BUILD, COUNTS, CROPS, DIGESTS, SHARDS, STAGES
-from objectplay.workspace.dvc_yaml import FOOTER, declaration
+from objectplay.stages import name_of, packaged
 
-# By stage and field: a path that it had, and the one that takes its place.
-REPLACED = {
-    ("extract", "outs"): (BUILD / "crops.bin", CROPS),
-    ("shard", "deps"): (BUILD / "crops.bin", CROPS),
-    ("shard", "outs"): (SHARDS, SHARDS / "${item}fps"),
-    ("pretrain", "deps"): (SHARDS, DIGESTS / "${pairs.fps}"),
+# By stage, the entries that it no longer has, or has with other options.
+DROPPED = {
+    "track": ["data/build/boxes.html", "data/build/tracks.json"],
+    "boxes": ["data/counts.json"],
+    "extract": ["data/build/crops.bin"],
+    "shard": ["data/build/crops.bin", "data/shards", "profile"],
+    "pretrain": ["data/shards", "stamps/profile"],
+    "report": ["results/report.html", "results/report"],
+    "transfer": ["stamps/dataset-${key}", "stamps/transfer"],
 }
 
 
 def upgrade_stages(pipeline: CommentedMap) -> None:
-    stages = pipeline["stages"]
-    boxes = stages.get("boxes", {})
-    if list(map(_name, boxes.get("metrics", []))) == [str(COUNTS)]:
-        boxes["outs"].append(boxes.pop("metrics")[0])
-        pipeline.setdefault("metrics", []).append(str(COUNTS))
-    for name, before in (("track", "scan"), ("report", "evaluate")):
-        if name not in stages and before in stages:
-            stages.insert(list(stages).index(before) + 1, name, declaration(STAGES[name]))
-    plots = pipeline.setdefault("plots", [])
-    plots += [plot for plot in parse_yaml(FOOTER, "")["plots"] if _name(plot) not in map(_name, plots)]
-    for name in (name for name in STAGES if name in stages):
-        stage, new = stages[name].get("do", stages[name]), declaration(STAGES[name])
-        stage["cmd"] = _upgraded_command(stage["cmd"], name, new["cmd"])
-        if (for_each := STAGES[name].for_each) and "foreach" not in stages[name]:
-            stages[name] = CommentedMap(foreach=f"${{{for_each.key}}}", do=stage)
-        for field in (field for field in ("deps", "params", "outs") if field in new):
-            if field not in stage:
-                stage.insert(len(stage) - 1, field, [])
-            if (name, field) in REPLACED:
-                _replace(stage[field], *map(str, REPLACED[name, field]))
-            present = list(map(_name, stage[field]))
-            # In front, as the comment before the next stage hangs on the last entry.
-            for entry in reversed([entry for entry in new[field] if _name(entry) not in present]):
-                stage[field].insert(0, entry)
+    stages, new = pipeline["stages"], packaged()
+    if "track" not in stages:  # 0.1.0
+        for name, before in (("track", "scan"), ("report", "evaluate")):
+            stages.insert(list(stages).index(before) + 1, name, new["stages"][name])
+    for field in ("metrics", "plots"):
+        _merge(pipeline, new, field, [])
+    for name in (name for name in new["stages"] if name in stages):
+        stage, wanted = (block.get("do", block) for block in (stages[name], new["stages"][name]))
+        if "foreach" in new["stages"][name] and "foreach" not in stages[name]:
+            stages[name] = CommentedMap(foreach=new["stages"][name]["foreach"], do=stage)
+        ours = rf"objectplay stage {name}( --\w+ \S+)?( # \$.*)?"
+        lines = [stage["cmd"]] if isinstance(stage["cmd"], str) else stage["cmd"]
+        lines = [re.sub(ours, wanted["cmd"], line) for line in lines]
+        stage["cmd"] = lines if lines[1:] else lines[0]
+        for field in ("deps", "params", "outs", "metrics"):
+            _merge(stage, wanted, field, DROPPED.get(name, []))
 
 
-def _upgraded_command(command: str | list[str], name: str, new: str) -> str | list[str]:
-    """With today's options, and today's settings in a comment at its end."""
-    lines = [command] if isinstance(command, str) else list(command)
-    ours, mark, settings = new.partition(" #")
-    lines = [line if ours in line else line.replace(f"objectplay stage {name}", ours) for line in lines]
-    lines[-1] = lines[-1].rstrip() + mark + settings
-    return lines[0] if isinstance(command, str) else lines
-
-
-def _replace(entries: list[Any], old: str, new: str) -> None:
-    for place, entry in enumerate(entries):
-        if entry == old:
-            entries[place] = new
-        elif _name(entry) == old:
-            entry.insert(0, new, entry.pop(old))
-
-
-def _name(entry: str | dict[str, Any]) -> str:
-    return entry if isinstance(entry, str) else next(iter(entry))
+def _merge(block: Any, wanted: dict[str, Any], field: str, dropped: list[str]) -> None:
+    entries = block.setdefault(field, [])
+    old = [place for place, entry in enumerate(entries) if name_of(entry) in dropped]
+    present = [name_of(entry) for entry in entries if name_of(entry) not in dropped]
+    for place in reversed(old):
+        del entries[place]
+    # In front, as the comment before the next stage hangs on the last entry.
+    for entry in reversed([entry for entry in wanted.get(field, []) if name_of(entry) not in present]):
+        entries.insert(0, entry)
+    if not entries:
+        del block[field]

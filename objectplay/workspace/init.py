@@ -11,13 +11,13 @@ from typing import Any
 
 from objectplay.core.console import say
 from objectplay.core.errors import UserError
+from objectplay.core.settings import edited_yaml, parse_yaml
 from objectplay.params import FILE, TEMPLATE, apply, defaults, parse_overrides, resolve
-from objectplay.stages import PIPELINE
-from objectplay.workspace.dvc_yaml import render, round_trip_yaml
 
 # In the source tree each of these is a link to the checkout's own file, so there is one copy.
 # They have other names there, or git and DVC would act on them.
 FILES = {
+    "dvcyaml": "dvc.yaml",
     "params.yaml": "params.yaml",
     "gitignore": ".gitignore",
     "dvcignore": ".dvcignore",
@@ -45,11 +45,9 @@ def name_folders(typed: object, rates: list[int]) -> bool:
 
 def init(folder: Path, overrides: Sequence[str]) -> None:
     """Make a workspace, with the overrides written into its params.yaml."""
-    yaml = round_trip_yaml()
-    tree, changes = yaml.load(TEMPLATE / FILE), parse_overrides(overrides)
-    rates = resolve(tree, changes, "-S").crops.rates
-    written = [str(PIPELINE), *FILES.values()]
-    if taken := [name for name in written if (folder / name).exists()]:
+    changes = parse_overrides(overrides)
+    rates = resolve(parse_yaml(TEMPLATE / FILE, FILE), changes, "-S").crops.rates
+    if taken := [name for name in FILES.values() if (folder / name).exists()]:
         raise UserError(f"{folder} already has {', '.join(taken)}. Choose a new folder.")
     if not shutil.which("git"):
         raise UserError("A workspace needs git. Install it.")
@@ -58,12 +56,10 @@ def init(folder: Path, overrides: Sequence[str]) -> None:
     (folder / "data/.gitkeep").touch()
     for source, target in FILES.items():
         shutil.copyfile(TEMPLATE / source, folder / target)
-    (folder / PIPELINE).write_text(render(), encoding="utf-8")
-    if changes:
+    with edited_yaml(folder / FILE) as tree:
         apply(tree, changes, "-S")
         make_watchable(tree, rates)
-        yaml.dump(tree, folder / FILE)
-    paths = [*written, "data/.gitkeep"]
+    paths = [*FILES.values(), "data/.gitkeep"]
     for command in (
         ["init", "-q"],
         ["add", "--", *paths],

@@ -13,6 +13,8 @@ _SEI = {"h264": {6}, "hevc": {39, 40}}
 # SEI messages on timing, buffering and checksums, and user data.
 _STATELESS_SEI = {0, 1, 2, 3, 4, 5, 6, 129, 130, 132, 136}
 _STATELESS_SIDE_DATA = {"mpegts_stream_id", "matroska_block_additional", "dynamic_hdr10_plus"}
+MARKER_PACKETS = 4  # from a keyframe on, so that a shared first picture is not enough
+BLANK_PIXELS_PER_BYTE = 1000  # a keyframe that is smaller than this shows nothing
 _START_CODE = b"\0\0\1"
 
 
@@ -29,10 +31,17 @@ class Bitstream:
         self._digest = xxhash.xxh3_128()
         self._first: set[bytes] | None = None
         self._changed = False
+        self._blank_bytes = decoder.width * decoder.height // BLANK_PIXELS_PER_BYTE
+        self._stretches: list[list[bytes]] = []  # digests of the first pictures from each keyframe on
+        self._picture: list[memoryview] = []
 
     def content(self) -> str:
         """A digest of the coded pictures, without the headers that containers and tagging tools rewrite."""
         return self._digest.hexdigest()
+
+    def markers(self) -> list[str]:
+        """A digest of the start of each GOP. A cut without re-encoding starts with one of them."""
+        return [xxhash.xxh3_64_hexdigest(b"".join(stretch)) for stretch in self._stretches if stretch]
 
     def read(self, packet: av.Packet) -> None:
         if self._changed:  # only now, as no frame depends on what the last packet leaves
@@ -46,19 +55,25 @@ class Bitstream:
         try:
             state.update(self._split(data))
         except IndexError:  # malformed, so nothing is known of it
-            self._digest.update(data)
+            self._picture.append(data)
             self.may_skip = False
+        picture, self._picture = b"".join(self._picture), []
+        self._digest.update(picture)
+        if packet.is_keyframe:
+            self._stretches.append([xxhash.xxh3_64_digest(picture)] * (len(picture) > self._blank_bytes))
+        elif self._stretches and 0 < len(self._stretches[-1]) < MARKER_PACKETS:
+            self._stretches[-1].append(xxhash.xxh3_64_digest(picture))
         if self._first is None:
             self._first = state
         self._changed = not state <= self._first
 
     def _split(self, data: memoryview) -> Iterator[bytes]:
-        """Digest the picture, and yield the state."""
+        """Collect the picture, and yield the state."""
         if self._codec in _SLICES:
             for unit in _nal_units(data, self._length_bytes):
                 kind = unit[0] & 31 if self._codec == "h264" else unit[0] >> 1 & 63
                 if kind in _SLICES[self._codec]:
-                    self._digest.update(unit)
+                    self._picture.append(unit)
                 elif kind in _PARAMETER_SETS[self._codec]:
                     yield bytes(unit)
                 elif kind in _SEI[self._codec]:
@@ -68,9 +83,9 @@ class Bitstream:
                 if kind == 1:  # a sequence header
                     yield bytes(payload)
                 elif kind not in (2, 5, 15):  # a delimiter, metadata, padding
-                    self._digest.update(payload)
+                    self._picture.append(payload)
         else:
-            self._digest.update(data)
+            self._picture.append(data)
             if self._codec == "mjpeg":  # a picture that leaves out a table uses an earlier one's
                 yield _jpeg_tables(data)
 

@@ -16,7 +16,7 @@ from objectplay.core.locations import Location
 from objectplay.core.parallel import stop_if_cancelled
 from objectplay.pipeline.media.colour import refuse_if_unconvertible
 from objectplay.pipeline.media.container import BadVideo, decode_all, open_video, packets
-from objectplay.pipeline.media.deinterlace import deinterlace, stated_parity
+from objectplay.pipeline.media.display import deinterlace, stated_parity
 from objectplay.pipeline.media.frame_folder import fetched_video, read_frames, video_fingerprint
 from objectplay.pipeline.video import VideoInfo
 

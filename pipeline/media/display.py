@@ -1,10 +1,11 @@
-"""What a player does to a stored frame before showing it: trim its margins, then set it upright."""
+"""What a player does to a stored frame before showing it: deinterlace, trim its margins, set it upright."""
 
 import math
 import re
 import threading
 
 import av
+import av.filter
 import av.logging
 import numpy as np
 from av.video.stream import VideoStream
@@ -13,6 +14,7 @@ from objectplay.pipeline.media.container import BadVideo
 from objectplay.pipeline.video import Orientation
 
 _logging = threading.Lock()
+_PARITIES = {2: "tff", 3: "bff", 4: "tff", 5: "bff"}  # by FFmpeg's AVFieldOrder
 
 
 def margins(stream: VideoStream) -> list[int]:
@@ -43,3 +45,36 @@ def orientation(frame: av.VideoFrame) -> Orientation:
     if abs(math.remainder(degrees, 90)) >= 1:
         raise BadVideo(f"has a rotation tag of {degrees:.0f}°, not a right angle; encode it upright")
     return Orientation(True, c < 0, b < 0) if abs(b) > abs(a) else Orientation(False, a < 0, d < 0)
+
+
+def stated_parity(stream: VideoStream) -> str | None:
+    """Which field comes first, if the container says that the stream is interlaced. Ask before decoding."""
+    return _PARITIES.get(stream.codec_context.field_order)
+
+
+def deinterlace(
+    before: av.VideoFrame | None, frame: av.VideoFrame, after: av.VideoFrame | None, parity: str
+) -> av.VideoFrame:
+    """The frame at the time of its first field. Where nothing moves, its neighbours keep the detail."""
+
+    def layout(of: av.VideoFrame) -> dict[str, str]:
+        return {
+            "video_size": f"{of.width}x{of.height}",
+            "pix_fmt": of.format.name,
+            "colorspace": str(of.colorspace),
+            "range": str(of.color_range),
+        }
+
+    earlier, later = ([f] if f is not None and layout(f) == layout(frame) else [] for f in (before, after))
+    graph = av.filter.Graph()
+    graph.threads = 1
+    graph.link_nodes(
+        graph.add("buffer", time_base=str(frame.time_base or 1), **layout(frame)),
+        graph.add("yadif", mode="send_frame", parity=parity),
+        graph.add("buffersink"),
+    ).configure()
+    for source in (*earlier, frame, *later, None):
+        graph.vpush(source)
+    if earlier:
+        graph.vpull()
+    return graph.vpull()

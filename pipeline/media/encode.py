@@ -10,8 +10,8 @@ import ffmpeg
 import imageio_ffmpeg
 import numpy as np
 
+from objectplay.core.atomic import atomic
 from objectplay.core.errors import UserError
-from objectplay.core.files import atomic
 
 
 def write_video(path: Path, frames: Iterable[np.ndarray], fps: str) -> None:

@@ -74,7 +74,7 @@ def inspect_folder(folder: Path, rate: Fraction) -> VideoInfo:
     height, width = read_picture(folder / names[0]).shape[:2]
     if max(width, height) > MAX_SIDE:
         raise UserError(f"{folder / names[0]} is {width} × {height}, and the limit is {MAX_SIDE} px a side.")
-    content = video_fingerprint(folder)
+    content = digest(of_frames := [fingerprint(folder / name) for name in names])
     return VideoInfo(
         size_bytes=sum((folder / name).stat().st_size for name in names),
         fingerprint=content,
@@ -92,6 +92,7 @@ def inspect_folder(folder: Path, rate: Fraction) -> VideoInfo:
         first_tick=0,
         intervals=[[1, len(names) - 1]],
         keyframes=[],
+        markers=[one[:16] for one in of_frames],
     )
 
 

@@ -17,7 +17,7 @@ from objectplay.pipeline.media import display
 from objectplay.pipeline.media.bitstream import Bitstream
 from objectplay.pipeline.media.colour import needs_mapping, refuse_if_unconvertible
 from objectplay.pipeline.media.container import BadVideo, Decoder, decode_all, open_video
-from objectplay.pipeline.media.deinterlace import stated_parity
+from objectplay.pipeline.media.display import stated_parity
 from objectplay.pipeline.media.truncation import refuse_if_cut_short
 from objectplay.pipeline.video import MAX_SIDE, VideoInfo
 
@@ -84,6 +84,7 @@ def inspect_video(path: Path) -> VideoInfo:
         first_tick=int(ticks[0]),
         intervals=_runs(np.diff(ticks)),
         keyframes=keyframes,
+        markers=found.bitstream.markers(),
     )
 
 

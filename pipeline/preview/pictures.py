@@ -7,7 +7,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from objectplay.core.files import atomic
 from objectplay.core.labels import distinct_labels
 from objectplay.pipeline.media.crop import Cropper, resize
 from objectplay.pipeline.media.decode import decode_plainly
@@ -46,14 +45,7 @@ def contact_sheet(rows: Sequence[tuple[str, Sequence[bytes]]], out: Path) -> Non
             image = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)
             assert image is not None
             sheet[top : top + TILE, column * TILE : (column + 1) * TILE] = resize(image, TILE)
-    with atomic(out) as partial:
-        partial.write_bytes(cv2.imencode(".jpg", sheet)[1].tobytes())
-
-
-def is_contact_sheet(path: Path) -> bool:
-    """Whether the file is a picture of whole rows and columns of our tiles."""
-    image = cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) if path.is_file() else None
-    return image is not None and not (image.shape[0] % (TILE + CAPTION) or image.shape[1] % TILE)
+    out.write_bytes(cv2.imencode(".jpg", sheet)[1].tobytes())
 
 
 def boxed_clip(path: Path, info: VideoInfo, tracks: Sequence[Track], out: Path) -> None:

@@ -1,10 +1,11 @@
 """The split into training and test objects."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from objectplay.core.errors import refuse_if_any
 from objectplay.core.files import digest
+from objectplay.core.groups import connected
 from objectplay.pipeline.settings import Split
 from objectplay.pipeline.track import Track
 from objectplay.pipeline.video import VideoInfo
@@ -27,7 +28,9 @@ def assign(tracks: Sequence[Track], settings: Split, excluded: Mapping[str, str]
     # Each object draws its own lot, so that adding one does not reshuffle the others.
     for name in sorted(classes, key=lambda name: digest(settings.seed, name)):
         by_class[classes[name]].append(name)
-    together, left = _together([track for track in tracks if not track.split]), Counter(classes.values())
+    # Objects that share a video or a group stay on one side, as they are seen behind one another's crops.
+    links = ((t.object, link) for t in tracks if not t.split for link in (t.video, (t.group or t.object,)))
+    together, left = connected(links), Counter(classes.values())
     for class_name, objects in sorted(by_class.items()):
         count = max(1, round(len(objects) * settings.test_fraction))
         for name in objects:
@@ -41,33 +44,24 @@ def assign(tracks: Sequence[Track], settings: Split, excluded: Mapping[str, str]
     return splits
 
 
-def _together(tracks: Sequence[Track]) -> dict[str, set[str]]:
-    """The objects that each must share its split with: they are seen behind one another's crops."""
-    groups = {track.object: {track.object} for track in tracks}
-    first: dict[tuple[str, str], str] = {}
-    for track in tracks:
-        for link in (("video", track.video), ("group", track.group or track.object)):
-            small, large = sorted(
-                (groups[track.object], groups[first.setdefault(link, track.object)]), key=len
-            )
-            if small is not large:
-                large |= small
-                groups.update(dict.fromkeys(small, large))
-    return groups
-
-
 def refuse_shared_videos(
-    tracks: Iterable[Track], videos: Mapping[str, VideoInfo], splits: Mapping[str, str]
+    tracks: Sequence[Track], videos: Mapping[str, VideoInfo], splits: Mapping[str, str]
 ) -> None:
-    """Refuse a video that is in both splits, under one name or as a copy or a link."""
-    first: dict[str, Track] = {}
-    problems: dict[str, str] = {}  # one for each content
-    for track in tracks:
-        content = videos[track.video].content
-        other = first.setdefault(content, track)
-        if splits[other.object] != splits[track.object]:
-            problems[content] = (
-                f"{other.video} ({other.object}, {splits[other.object]}) and {track.video} ({track.object}, "
-                f"{splits[track.object]}) are the same video."
+    """Refuse footage that is in both splits: under one name, as a copy or a link, or as a cut."""
+    marks = {name: {video.content, *video.markers} for name, video in videos.items()}
+    trained: dict[str, Track] = {}
+    for track in (track for track in tracks if splits[track.object] == "train"):
+        trained |= dict.fromkeys(marks[track.video], track)
+    problems = {}  # one for each video
+    for track in (track for track in tracks if splits[track.object] == "test"):
+        others = {trained[mark].video: trained[mark] for mark in marks[track.video] if mark in trained}
+        for name, other in sorted(others.items()):
+            shared, fewer = (
+                len(marks[name] & marks[track.video]),
+                min(len(marks[name]), len(marks[track.video])) - 1,
             )
+            # A title that many videos open with is a small part of each.
+            if shared >= fewer or (shared > 1 and 3 * shared >= fewer):
+                pair = sorted(f"{one.video} ({one.object}, {splits[one.object]})" for one in (other, track))
+                problems[track.video] = f"{' and '.join(pair)} are the same video, or share a part of one."
     refuse_if_any(list(problems.values()), "Exclude one of each pair, or put both objects in one split.")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +33,7 @@ class Annotation:
     motion: str = ""
     rows: list[Row] = field(default_factory=list)
     group: str = ""
+    is_fix: bool = False  # from the review page
 
     @property
     def where(self) -> str:
@@ -111,3 +112,12 @@ def to_tracks(
 def _overlaps(box: Box, info: VideoInfo) -> bool:
     left, top, width, height = box
     return -width < left < info.width and -height < top < info.height
+
+
+def central_square(annotation: Annotation, info: VideoInfo) -> Annotation:
+    """The keyword `whole`, for videos that need no box."""
+    side = min(info.width * info.pixel_aspect, info.height)
+    width, height = round(side / info.pixel_aspect), round(side)
+    box = [float(value) for value in ((info.width - width) // 2, (info.height - height) // 2, width, height)]
+    ends = sorted({0, len(info.ticks()) - 1})
+    return replace(annotation, rows=[Row(annotation.where, box, frame, source="whole") for frame in ends])

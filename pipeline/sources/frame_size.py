@@ -38,8 +38,8 @@ def misfits(tracks: Sequence[Track], videos: Mapping[str, VideoInfo]) -> Iterato
 
 def _far_out(boxes: np.ndarray, width: int, height: int) -> np.ndarray:
     """Another frame has the same origin, so only the far edges tell."""
-    room = (width, height) - boxes[:, :2]
-    return (room / boxes[:, 2:]).clip(max=1).prod(axis=1) < 1 - FAR_OUT
+    to_edges = (width, height) - boxes[:, :2]
+    return (to_edges / boxes[:, 2:]).clip(max=1).prod(axis=1) < 1 - FAR_OUT
 
 
 def _mostly(marks: np.ndarray) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
@@ -10,6 +11,11 @@ from objectplay.pipeline.settings import layout_pattern
 
 # What data sets call the pictures within a sequence's folder: MVImgNet and CO3D, MOT, and uCO3D.
 PICTURES_OF_A_SEQUENCE = ("images", "img1", "rgb_video")
+_SPLIT = re.compile(r"train|test|val|valid|validation", re.IGNORECASE)
+_NUMBERED = re.compile(r"(\D+?)([ _-]?)\d{1,3}")
+_GENERIC = re.compile(
+    r"c|class|category|label|obj(ect)?|item|instance|img|vid(eo)?|clip|seq(uence)?", re.IGNORECASE
+)
 
 
 class Labels(NamedTuple):
@@ -45,3 +51,31 @@ def labels_of(stem: str, layout: str) -> Labels:
 
 
 _compiled = cache(layout_pattern)
+
+
+def other_layout(stems: Iterable[str]) -> str:
+    """Why these paths are plainly not CLASS/OBJECT, with the layout that fits. Empty where they may be."""
+    paths = [parts for parts in map(own_parts, set(stems)) if len(parts) > 1]
+    tops = sorted({parts[0] for parts in paths})
+    if {"train", "test"} & set(map(str.lower, tops)) and all(_SPLIT.fullmatch(top) for top in tops):
+        rest = "{class}/{object}" if all(len(parts) > 2 for parts in paths) else "{object}"
+        return f'{tops[0]}/ looks like a split, not a class. Set the layout to "{{split}}/{rest}"'
+    numbered = [_NUMBERED.fullmatch(top) for top in tops]
+    if tops and all(match and not _GENERIC.fullmatch(match[1]) for match in numbered):
+        layout = f"{{class}}{numbered[0][2]}{{object}}" if numbered[0] and numbered[0][2] else "{object}"
+        return f'{tops[0]}/ looks like an object, not a class. Set the layout to "{layout}"'
+    first: dict[tuple[str, str], str] = {}
+    for class_name, name in sorted(parts for parts in paths if len(parts) == 2):
+        # As in cow_01_high, or in red_1. mug/mug_1 and mug/IMG_1 say nothing of the object.
+        match = re.fullmatch(r"(\D+\d{1,3})([ _-])\D+", name) or re.fullmatch(
+            r"(.*[^\d\W_].*)([ _-])\(?\d{1,2}\)?", name
+        )
+        own = match[1] if match else name
+        says_nothing = own.lower() in (class_name.lower(), class_name.lower()[:-1]) or _GENERIC.fullmatch(own)
+        if match and not says_nothing and (other := first.get((class_name, own))):
+            return (
+                f"{class_name}/{other} and {class_name}/{name} look like videos of one object. Put them in "
+                f'one folder, or set the layout to "{{class}}/{{object}}{match[2]}*"'
+            )
+        first[class_name, own] = name
+    return ""

@@ -1,7 +1,8 @@
 """Which objects there are in which videos: those that the box files name, and those that a keyword adds."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
@@ -12,8 +13,8 @@ from objectplay.pipeline.settings import Inputs
 from objectplay.pipeline.sources import read_annotations
 from objectplay.pipeline.sources.annotation import Annotation
 from objectplay.pipeline.sources.consistency import contradictions
-from objectplay.pipeline.sources.layout import object_id
-from objectplay.pipeline.sources.video_folder import VideoFolder
+from objectplay.pipeline.sources.layout import object_id, other_layout
+from objectplay.pipeline.sources.video_folder import VideoFolder, stem
 
 
 @dataclass
@@ -27,6 +28,7 @@ class Listing:
 
 def list_objects(inputs: Inputs, videos: VideoFolder, problems: list[str]) -> Listing:
     sources, every = read_annotations(inputs.box_files, videos, problems, apart=inputs.keyword == "auto")
+    every = _with_fixes_labelled(every, videos) if inputs.keyword == "auto" else every
     names = {one.video for one in every}
     if inputs.keyword and not videos.names:
         raise NoVideos(f"{videos.root} holds no video and no folder of frames. Correct the path.")
@@ -34,14 +36,14 @@ def list_objects(inputs: Inputs, videos: VideoFolder, problems: list[str]) -> Li
     excluded = _excluded(names.union(unnamed), inputs.exclude)
     for name in unnamed:
         try:
-            class_name, own_name, split, motion = videos.labels(name)
-            every.append(Annotation(name, class_name, object_id(class_name, own_name), split, motion))
+            every.append(_from_path(name, videos))
         except UserError as error:
             problems.extend([] if name in excluded else [str(error)])
     if unnamed and all(not one.class_name for one in every if not one.rows):
         every = _with_own_classes(every)
     kept = [one for one in every if one.video not in excluded]
     problems.extend(contradictions(kept))
+    problems.extend(_show_labels([one for one in kept if one.video in videos.labelled], videos.layout))
     splits = {one.object: one.split for one in every if one.split}
     return Listing(
         annotations=[one if one.split else replace(one, split=splits.get(one.object, "")) for one in kept],
@@ -50,6 +52,38 @@ def list_objects(inputs: Inputs, videos: VideoFolder, problems: list[str]) -> Li
         source=", ".join(filter(None, [inputs.keyword, *(source.NAME for source in sources)])),
         credit=next((source.CREDIT for source in sources if source.CREDIT), inputs.credit),
     )
+
+
+def _from_path(video: str, videos: VideoFolder) -> Annotation:
+    class_name, name, split, motion = videos.labels(video)
+    return Annotation(video, class_name, object_id(class_name, name), split, motion)
+
+
+def _show_labels(found: list[Annotation], layout: str) -> Iterator[str]:
+    """Say what the paths were taken for. Yields the problem, if they plainly mean something else."""
+    counts = [len({getattr(one, key) for one in found} - {""}) for key in ("video", "object", "class_name")]
+    for one in found[:1]:
+        example = f"{one.video} shows {one.object}" + f", of the class {one.class_name}" * bool(
+            one.class_name
+        )
+        say("From the paths: {:,} videos, {:,} objects, {:,} classes. {}.".format(*counts, example))
+    if not layout and (other := other_layout(stem(one.video) for one in found)):
+        yield f'{other}. If the paths do say class and object, set it to "{{class}}/{{object}}".'
+
+
+def _with_fixes_labelled(annotations: list[Annotation], videos: VideoFolder) -> list[Annotation]:
+    """A fix corrects boxes. Its names, which may be outdated, only tell apart the objects of one video."""
+    named, fixed = defaultdict[str, dict[str, Annotation]](dict), defaultdict[str, set[str]](set)
+    for one in annotations:
+        fixed[one.video].add(one.object) if one.is_fix else named[one.video].setdefault(one.object, one)
+
+    def labelled(fix: Annotation) -> Annotation:
+        others = named[fix.video]
+        if fix.object in others or max(len(others), len(fixed[fix.video])) > 1:
+            return replace(others.get(fix.object, fix), rows=fix.rows)
+        return replace(next(iter(others.values()), None) or _from_path(fix.video, videos), rows=fix.rows)
+
+    return [labelled(one) if one.is_fix else one for one in annotations]
 
 
 def _with_own_classes(annotations: list[Annotation]) -> list[Annotation]:

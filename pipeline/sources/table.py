@@ -2,20 +2,22 @@
 
 import unicodedata
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, partial
-from pathlib import PurePosixPath, PureWindowsPath
+from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from objectplay.core.errors import UserError
-from objectplay.core.files import as_typed
+from objectplay.core.files import as_typed, write_csv
 from objectplay.core.locations import Location
 from objectplay.pipeline.sources.annotation import Annotation, Row
 from objectplay.pipeline.sources.csv_file import BOX_COLUMNS, BadRow, BoxFile
 from objectplay.pipeline.sources.layout import Labels, object_id
 from objectplay.pipeline.sources.video_folder import VideoFolder, ambiguous
-from objectplay.pipeline.track import BOX_SOURCES, Box
+from objectplay.pipeline.track import BOX_SOURCES, Box, Track
 
 NAME, CREDIT = "box table", ""
 LABELS = ("class", "object", "split", "motion")
+_FIELDS = {"video": "video", "class": "class_name", "object": "object", "split": "split", "motion": "motion"}
 Cells = tuple[tuple[str, str], ...]  # a row's labels, each with its column
 
 
@@ -53,6 +55,7 @@ def read(paths: Sequence[Location], videos: VideoFolder, problems: list[str]) ->
             raise BadRow(f"time counts seconds from the first frame, and cannot be {when}.")
         annotation_for(video, tuple(labels.items())).rows.append(row)
 
+    columns: list[str] = []
     for path in paths:
         try:
             file = BoxFile(path)
@@ -70,7 +73,10 @@ def read(paths: Sequence[Location], videos: VideoFolder, problems: list[str]) ->
         for one in found
         if bool(one.split) != bool(found[0].split)
     )
-    return found
+    # The review page names its file so, and gives it a box_source column but none of the model's boxes.
+    of_model = any(row.box and row.source != "annotated" for one in found for row in one.rows)
+    is_fix = "fixes" in paths[0].name.lower() or ("box_source" in columns and not of_model)
+    return [replace(one, is_fix=is_fix) for one in found]
 
 
 def _label_columns(file: BoxFile) -> list[str]:
@@ -110,3 +116,16 @@ def _video_name(cell: str, videos: VideoFolder) -> str:
     if len(found) > 1:
         raise BadRow(ambiguous(cell, found))
     return next(iter(found), str(path))  # scan reports a missing video, unless it is excluded
+
+
+def write_box_table(tracks: Sequence[Track], out: Path) -> None:
+    """The table builds the same shards as the tracks would."""
+    fields = {column: name for column, name in _FIELDS.items() if any(getattr(t, name) for t in tracks)}
+    if not all(track.split for track in tracks):  # it is for all rows or none
+        fields.pop("split", None)
+    rows = (
+        [*(getattr(track, name) for name in fields.values()), frame, *(box or ("",) * 4), source]
+        for track in tracks
+        for frame, (box, source) in track.rows().items()
+    )
+    write_csv(out, [*fields, "frame", *BOX_COLUMNS, "box_source"], rows)

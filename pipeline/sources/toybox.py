@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import cache, partial
+from pathlib import PurePosixPath
 
 import numpy as np
 
 from objectplay.core.errors import UserError
-from objectplay.core.locations import Location, walk
+from objectplay.core.locations import Location
 from objectplay.pipeline.sources.annotation import Annotation, Row
 from objectplay.pipeline.sources.csv_file import BadRow, BoxFile
 from objectplay.pipeline.sources.video_folder import VideoFolder
@@ -106,7 +107,7 @@ def recognises(path: Location) -> bool:
 
 
 def read(paths: Sequence[Location], videos: VideoFolder, problems: list[str]) -> list[Annotation]:
-    on_disk = _find_videos(videos.root)
+    on_disk = _find_videos(videos.names)
     annotations: dict[str, Annotation] = {}
 
     @cache
@@ -135,14 +136,11 @@ def read(paths: Sequence[Location], videos: VideoFolder, problems: list[str]) ->
     return list(annotations.values())
 
 
-def _find_videos(videos: Location) -> dict[tuple[str, str], list[str]]:
+def _find_videos(videos: list[str]) -> dict[tuple[str, str], list[str]]:
     """Video names by object and motion. The folder names the object, as some files name the wrong one."""
     found = defaultdict(list)
-    for relative, names in walk(videos):
-        of_object = _FOLDER.fullmatch(relative.name.lower())
-        for name in sorted(names):
-            if match := _FILE.fullmatch(name.lower()):
-                object_id = (of_object or match)[1]
-                motion = MISSPELT_MOTIONS.get((object_id, match[2]), match[2])
-                found[object_id, motion].append((relative / name).as_posix())
+    for path in map(PurePosixPath, videos):
+        if match := _FILE.fullmatch(path.name.lower()):
+            object_id = (_FOLDER.fullmatch(path.parent.name.lower()) or match)[1]
+            found[object_id, MISSPELT_MOTIONS.get((object_id, match[2]), match[2])].append(str(path))
     return found

@@ -21,8 +21,13 @@ from objectplay.pipeline.stages import tables
 from objectplay.pipeline.track import BOX_SOURCES, Track
 
 
-def boxes(manifest: Manifest, rates: Sequence[int], settings: Split, out: Path, counts_out: Path) -> None:
-    """Write the table of samples, ordered by track, rate and step, and a count of what it holds."""
+def boxes(
+    manifest: Manifest, built_from: str, rates: Sequence[int], settings: Split, out: Path, counts_out: Path
+) -> None:
+    """Write the table of samples, ordered by track, rate and step, and a count of what it holds.
+
+    `built_from` is a digest of the manifest's file, for the shards' index.
+    """
     sampled = [(track, sample_track(track, manifest.videos[track.video], rates)) for track in manifest.tracks]
     tracks = [track for track, rows in sampled if len(rows["step"])]
     unsampled = sorted(set(manifest.videos) - {track.video for track in tracks})
@@ -73,6 +78,7 @@ def boxes(manifest: Manifest, rates: Sequence[int], settings: Split, out: Path, 
         "source": manifest.source,
         "credit": manifest.credit,
         "settings": {"split": settings.model_dump() if drawn else "given", "exclude": manifest.exclude},
+        "built_from": built_from,
         "excluded": manifest.excluded,
         "videos": {track.video: manifest.videos[track.video].content for track in tracks},
     }

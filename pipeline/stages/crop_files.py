@@ -10,8 +10,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from objectplay.core.errors import UserError
-from objectplay.core.files import link_or_copy
+from objectplay.core.atomic import link_or_copy
 from objectplay.pipeline.stages import tables
 
 FOLDER, TABLE = "crops", "crops.parquet"
@@ -22,7 +21,6 @@ SIZE_TYPE = np.dtype("<u4")
 class VideoCrops:
     """The crops to cut from one video, ordered by frame. One that several rates sample is here once."""
 
-    video: str
     frames: np.ndarray
     rectangles: np.ndarray
     of_sample: np.ndarray  # for each of the video's samples, its place among the crops
@@ -35,7 +33,7 @@ def wanted_crops(samples: pa.Table) -> dict[str, VideoCrops]:
     crops = np.column_stack([samples["frame"].to_numpy(), rectangles])
     for name, rows in tables.runs(samples, "video").items():
         distinct, of_sample = np.unique(crops[rows], axis=0, return_inverse=True)
-        wanted[name] = VideoCrops(name, distinct[:, 0], distinct[:, 1:], of_sample)
+        wanted[name] = VideoCrops(distinct[:, 0], distinct[:, 1:], of_sample)
     return wanted
 
 
@@ -49,19 +47,15 @@ def gather(
     wanted: Mapping[str, VideoCrops], files: Mapping[str, Path], encoding: dict[str, int], out: Path
 ) -> None:
     """Link each video's file into `out`, and write the table of each sample's file, offset and size."""
-    (out / FOLDER).mkdir()
-    names, offsets, sizes = {name: f"{files[name].stem}.bin" for name in wanted}, [], []
+    (out / FOLDER).mkdir(exist_ok=True)
+    offsets, sizes = [], []
     for name, crops in wanted.items():
-        file = files[name]
-        length = file.stat().st_size - SIZE_TYPE.itemsize * len(crops.frames)
-        size = np.fromfile(file, SIZE_TYPE, offset=max(0, length)).astype(np.int64)
-        if length <= 0 or size.sum() != length:
-            file.unlink()
-            raise UserError(f"The saved crops of {name} were damaged. Run the command again.")
+        length = files[name].stat().st_size - SIZE_TYPE.itemsize * len(crops.frames)
+        size = np.fromfile(files[name], SIZE_TYPE, offset=length).astype(np.int64)
         offsets.append((size.cumsum() - size)[crops.of_sample])
         sizes.append(size[crops.of_sample])
-        link_or_copy(file, out / FOLDER / names[name])
+        link_or_copy(files[name], out / FOLDER / files[name].name)
     of_sample = np.repeat(np.arange(len(wanted), dtype=np.int32), list(map(len, sizes)))
-    column = pa.DictionaryArray.from_arrays(of_sample, list(names.values()))
+    column = pa.DictionaryArray.from_arrays(of_sample, [files[name].name for name in wanted])
     places = pa.table({"file": column, "offset": np.concatenate(offsets), "size": np.concatenate(sizes)})
     tables.save(out / TABLE, places, encoding)

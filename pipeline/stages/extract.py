@@ -1,6 +1,6 @@
 """The extract stage: decode each video once for all its tracks and rates, and encode its crops."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import repeat
 from pathlib import Path
 
@@ -8,6 +8,7 @@ import av
 import cv2
 import numpy as np
 
+from objectplay.core.cache import Cache
 from objectplay.core.console import say
 from objectplay.core.errors import UserError
 from objectplay.core.files import digest
@@ -21,44 +22,31 @@ from objectplay.pipeline.stages import crop_files, tables
 from objectplay.pipeline.stages.crop_files import VideoCrops
 from objectplay.pipeline.video import VideoInfo
 
-# The file that holds a video's crops already, if there is one under another name than extract gives it.
-FindEarlier = Callable[[VideoCrops, VideoInfo], Path | None]
-
 
 def extract(
-    videos: Location,
-    manifest: Path,
-    boxes: Path,
-    settings: Crops,
-    out: Path,
-    *,
-    cache: Path,
-    pool: Pool,
-    find_earlier: FindEarlier | None = None,
+    videos: Location, manifest: Path, boxes: Path, settings: Crops, out: Path, *, cache: Cache, pool: Pool
 ) -> None:
     """Write `out/crops/` and `out/crops.parquet`, with a JPEG for each row of `boxes`.
 
-    Each video's file is made in `cache`, under a digest of all that it depends on, and linked into `out`.
-    So the next run decodes only what has changed, and the crops are on the disk once.
+    Each video's file is made in the cache, and linked into `out`. So the next run decodes only what has
+    changed, and the crops are on the disk once.
     """
     infos = Manifest.load(manifest).videos
     wanted = crop_files.wanted_crops(tables.load(boxes)[0])
     made_with = [settings.size, settings.quality, av.__version__, cv2.__version__]
-    files = {}
-    for name, crops in wanted.items():
-        key = digest(name, vars(infos[name]), crops.frames.tolist(), crops.rectangles.tolist(), made_with)
-        files[name] = cache / f"{key}.bin"
-        if find_earlier and not files[name].exists() and (earlier := find_earlier(crops, infos[name])):
-            earlier.rename(files[name])
-    for outdated in set(cache.iterdir()) - set(files.values()):
-        outdated.unlink()
-
+    keys = {
+        name: digest(name, infos[name].cache_key, crops.frames.tolist(), crops.rectangles.tolist(), made_with)
+        for name, crops in wanted.items()
+    }
+    cached = cache.find(keys.values())
     # The largest first, so that no core is left alone with a long video at the end.
-    todo = sorted((name for name in files if not files[name].exists()), key=lambda n: -infos[n].size_bytes)
-    say(f"Decoding {len(todo)} of {len(files)} videos.")
+    todo = sorted((name for name in keys if keys[name] not in cached), key=lambda n: -infos[n].size_bytes)
+    say(f"Decoding {len(todo)} of {len(keys)} videos.")
     threads = min(pool.threads_for(len(todo)), 16)
-    calls = {files[name]: (videos / name, infos[name], wanted[name], settings, threads) for name in todo}
-    pool.write(extract_video, calls, title="extract")
+    calls = {keys[name]: (videos / name, infos[name], wanted[name], settings, threads) for name in todo}
+    cached |= cache.make(extract_video, calls, pool, "extract")
+    cache.keep_only(cached.values())
+    files = {name: cached[key] for name, key in keys.items()}
     crop_files.gather(wanted, files, {"size": settings.size, "quality": settings.quality}, out)
 
 

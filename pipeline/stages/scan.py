@@ -6,6 +6,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
+from objectplay.core.cache import unless_unchanged
 from objectplay.core.errors import NoVideos, UserError, refuse_if_any, suggest
 from objectplay.core.files import fingerprint
 from objectplay.core.locations import Location, listed
@@ -14,18 +15,17 @@ from objectplay.pipeline.manifest import Manifest
 from objectplay.pipeline.media.frame_folder import fetched_video, inspect_folder, rate_of, video_signature
 from objectplay.pipeline.media.inspect import inspect_video
 from objectplay.pipeline.settings import Inputs
-from objectplay.pipeline.sources import frame_size, masks, whole
-from objectplay.pipeline.sources.annotation import Annotation, to_tracks
+from objectplay.pipeline.sources import frame_size, masks
+from objectplay.pipeline.sources.annotation import Annotation, central_square, to_tracks
 from objectplay.pipeline.sources.listing import list_objects
 from objectplay.pipeline.sources.video_folder import VideoFolder
-from objectplay.pipeline.stages.remembered import remembered
 from objectplay.pipeline.video import VideoInfo
 
 MAX_ROWS_LISTED = 100
 
 
-def scan(inputs: Inputs, *, cache: Path, pool: Pool, only: str = "") -> Manifest:
-    """What is learnt of a video stays in `cache`, so it is read only once.
+def scan(inputs: Inputs, *, version: str, pool: Pool, only: str = "") -> Manifest:
+    """What is learnt of a video is cached under this `version` of the code, so it is read only once.
 
     `only` names the one video to scan, by its path or the end of it.
     """
@@ -45,15 +45,14 @@ def scan(inputs: Inputs, *, cache: Path, pool: Pool, only: str = "") -> Manifest
             f"{annotations[0].video}. {remedy}"
         )
     bad_videos: list[str] = []
-    infos = _inspect_all(root, inputs.frame_rate, annotations, cache, pool, bad_videos)
+    key = [version, str(root.resolve())]
+    infos = _inspect_all(root, inputs.frame_rate, annotations, key, pool, bad_videos)
     annotations = [one for one in annotations if one.video in infos]
     given, without = [one for one in annotations if one.rows], [one for one in annotations if not one.rows]
     if inputs.keyword == "whole":
-        without = [whole.central_square(one, infos[one.video]) for one in without]
+        without = [central_square(one, infos[one.video]) for one in without]
     elif inputs.keyword == "masks":
-        without = _from_masks(
-            videos, {one.video: infos[one.video] for one in without}, cache, pool, bad_videos
-        )
+        without = _from_masks(videos, {one.video: infos[one.video] for one in without}, key, pool, bad_videos)
     dropped = Counter(after_end=0, collapsed_at_end=0)
     tracks = to_tracks(given + without, infos, problems, dropped, later_wins=inputs.keyword == "auto")
     problems[:0] = frame_size.misfits(tracks, infos)  # first, as it explains the boxes that lie outside
@@ -94,7 +93,7 @@ def _inspect_all(
     root: Location,
     frame_rate: float | None,
     annotations: Sequence[Annotation],
-    cache: Path,
+    key: list[str],
     pool: Pool,
     problems: list[str],
 ) -> dict[str, VideoInfo]:
@@ -109,7 +108,7 @@ def _inspect_all(
         calls[name] = path, (rate := rate_of(path, frame_rate) if path.is_dir() else None)
         if rate:
             signatures[name] += f" at {rate} fps"
-    found = remembered(inspect, calls, signatures, cache / "videos.jsonl", pool, problems)
+    found = unless_unchanged(["videos", *key], inspect, calls, signatures, pool, "scan", problems)
     return {name: VideoInfo.from_json(stored) for name, stored in found.items()}
 
 
@@ -120,7 +119,7 @@ def inspect(video: Location, frame_rate: Fraction | None) -> dict[str, Any]:
 
 
 def _from_masks(
-    videos: VideoFolder, infos: dict[str, VideoInfo], cache: Path, pool: Pool, problems: list[str]
+    videos: VideoFolder, infos: dict[str, VideoInfo], key: list[str], pool: Pool, problems: list[str]
 ) -> list[Annotation]:
     places = {}
     for name in infos:
@@ -128,9 +127,7 @@ def _from_masks(
             places[name] = masks.masks_of(videos, name)
         except UserError as error:
             problems.append(str(error))
-    signatures = {
-        name: [video_signature(p) for p in (videos.root / name, place)] for name, place in places.items()
-    }
+    signatures = {name: [infos[name].fingerprint, video_signature(place)] for name, place in places.items()}
     calls = {name: (videos.root / name, infos[name], place) for name, place in places.items()}
-    found = remembered(masks.read_boxes, calls, signatures, cache / "masks.jsonl", pool, problems)
+    found = unless_unchanged(["masks", *key], masks.read_boxes, calls, signatures, pool, "scan", problems)
     return [one for name, boxes in found.items() for one in masks.annotations(videos, name, boxes)]

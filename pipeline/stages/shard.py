@@ -17,7 +17,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from objectplay.core.cache import is_intact
 from objectplay.core.console import progress
+from objectplay.core.errors import UserError
 from objectplay.core.files import digest, sha256, write_json, write_text
 from objectplay.pipeline.stages import crop_files, tables
 from objectplay.pipeline.stages.card import FIELDS, data_card
@@ -76,6 +78,10 @@ def _with_jpegs(table: pa.Table, crops: Path) -> Iterator[tuple[dict[str, Any], 
     """Each sample's row, and its JPEG from the folder of crop files."""
     rows = (row for batch in table.to_batches(1024) for row in batch.to_pylist())
     for name, of_file in groupby(rows, itemgetter("file")):
+        if not is_intact(crops / name):
+            raise UserError(
+                f"{crops / name} is damaged. Run `dvc repro --force extract` where the videos are."
+            )
         with (crops / name).open("rb") as file:
             for row in of_file:
                 yield row, os.pread(file.fileno(), row["size"], row["offset"])

@@ -9,9 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from objectplay.core.atomic import atomic
+
 
 def save(path: Path, table: pa.Table, note: dict[str, Any]) -> None:
-    pq.write_table(table.replace_schema_metadata({"note": json.dumps(note)}), path)
+    with atomic(path) as partial:
+        pq.write_table(table.replace_schema_metadata({"note": json.dumps(note)}), partial)
 
 
 def load(path: Path) -> tuple[pa.Table, dict[str, Any]]:

@@ -3,13 +3,13 @@
 import json
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 from uuid import uuid4
 
 import cv2
 
+from objectplay.core.cache import Cache
 from objectplay.core.console import say
 from objectplay.core.errors import Fatal, NoVideos, UserError
 from objectplay.core.files import digest, read_json
@@ -49,38 +49,37 @@ class _SharedModel(NamedTuple):
 
 
 def follow_all(
-    videos: Location, manifest: Manifest, open_model: Callable[[], "Model"], *, cache: Path, pool: Pool
+    videos: Location, manifest: Manifest, open_model: Callable[[], "Model"], *, cache: Cache, pool: Pool
 ) -> list[Followed]:
     """What the model sees of each track. It is kept in `cache` by the video's content and the given boxes."""
     tracker = manifest.tracker_weights or manifest.tracker
-    results: list[Followed | Path] = []
-    todo: dict[Path, Track] = {}
+    results: list[Followed | str] = []
+    tracks: dict[str, Track] = {}
     for track in manifest.tracks:
         video, given = manifest.videos[track.video], given_boxes(track)
         frames = frames_to_track(video, given)
         if is_dropped(track, video) or len(given) == len(frames):
             results.append(Followed(frames, [None] * len(frames), []))
-            continue
-        results.append(file := cache / f"{digest(tracker, vars(video), given)}.json")
-        if not _read(file):
-            todo.setdefault(file, track)
-    say(f"Tracking {len({track.video for track in todo.values()})} of {len(manifest.videos)} videos.")
+        else:
+            results.append(key := digest(tracker, video.cache_key, given))
+            tracks.setdefault(key, track)
+    files = cache.find(tracks)
+    todo = [(key, track, manifest.videos[track.video]) for key, track in tracks.items() if key not in files]
+    todo.sort(
+        key=lambda item: -item[2].seconds()[-1]
+    )  # so that no core is left alone with a long one at the end
+    say(f"Tracking {len({track.video for _, track, _ in todo})} of {len(manifest.videos)} videos.")
     if not videos.is_dir():
         raise NoVideos(f"{videos}: no such video folder. Correct the path, or attach its disk.")
-    threads = pool.threads_for(min(len(todo), MAX_AT_ONCE))
-    pool, model = pool.at_most(MAX_AT_ONCE), _SharedModel(open_model, uuid4().hex)
-    # The longest first, so that no core is left alone with one at the end.
+    model, threads = _SharedModel(open_model, uuid4().hex), pool.threads_for(min(len(todo), MAX_AT_ONCE))
     calls = {
-        file: (videos / track.video, manifest.videos[track.video], given_boxes(track), model, threads)
-        for file, track in sorted(
-            todo.items(), key=lambda item: -manifest.videos[item[1].video].seconds()[-1]
-        )
+        key: (videos / track.video, video, given_boxes(track), model, threads) for key, track, video in todo
     }
     try:
-        pool.write(follow_video, calls, title="track")
+        files |= cache.make(follow_video, calls, pool.at_most(MAX_AT_ONCE), "track")
     finally:
         _opened.clear()
-    return [Followed(**read_json(result)) if isinstance(result, Path) else result for result in results]
+    return [Followed(**read_json(files[result])) if isinstance(result, str) else result for result in results]
 
 
 def follow_video(
@@ -91,9 +90,3 @@ def follow_video(
     model = shared.get()
     model.use_threads(threads)
     out.write_text(json.dumps(vars(follow(model, path, video, given, out.parent))))
-
-
-def _read(file: Path) -> Followed | None:
-    with suppress(FileNotFoundError, UserError):  # a damaged one is made again
-        return Followed(**read_json(file))
-    return None

@@ -31,7 +31,7 @@ class Found(NamedTuple):
     place: int
     box: np.ndarray  # in 0-1 units
     score: float
-    looks: np.ndarray  # its mean feature, of length 1
+    features: np.ndarray  # its mean feature, of length 1
 
 
 def search(model: "Model", pictures: Pictures, count: int) -> list[Found]:
@@ -39,8 +39,8 @@ def search(model: "Model", pictures: Pictures, count: int) -> list[Found]:
     for wanted in (min(1 + count // 6, FRAMES), min(count, FRAMES_IF_NONE)):
         places = ((np.arange(wanted) + 0.5) * count / wanted).astype(int).tolist()
         if found := [one for place in places if (one := _likeliest(model, pictures(place), place))]:
-            looks = np.array([one.looks for one in found])
-            support = (looks @ looks.T).clip(min=0) ** 2 @ np.sqrt([one.score for one in found])
+            features = np.array([one.features for one in found])
+            support = (features @ features.T).clip(min=0) ** 2 @ np.sqrt([one.score for one in found])
             return [found[i] for i in np.argsort(-support * np.sqrt([one.score for one in found]))]
     return []
 
@@ -56,8 +56,8 @@ def _likeliest(model: "Model", picture: np.ndarray, place: int) -> Found | None:
     if scores[best] < LEAST_SCORE or (box := box_of(logits[best])) is None:
         return None
     weights = cv2.resize(masks[best].astype(np.float32), cells.shape[:2], interpolation=cv2.INTER_AREA)
-    looks = np.tensordot(weights, cells, 2)
-    return Found(place, box, float(scores[best]), looks / np.linalg.norm(looks))
+    features = np.tensordot(weights, cells, 2)
+    return Found(place, box, float(scores[best]), features / np.linalg.norm(features))
 
 
 def _whole_of_best(masks: np.ndarray, scores: np.ndarray) -> int:

@@ -10,8 +10,8 @@ from transformers import Sam2VideoConfig, Sam2VideoInferenceSession, Sam2VideoMo
 from transformers.utils import logging
 
 from objectplay.core.errors import UserError
+from objectplay.pipeline.tracking.masks import Appearance
 from objectplay.pipeline.tracking.pictures import SIDE
-from objectplay.pipeline.tracking.presence import Appearance
 
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of the model's own preprocessor
 FOREGROUND, BOX_CORNERS = 1, (2, 3)  # its labels for the points of a prompt

@@ -11,6 +11,7 @@ import av
 import cv2
 import numpy as np
 
+from objectplay.core.cache import Cache
 from objectplay.core.files import digest
 from objectplay.core.locations import Location
 from objectplay.core.parallel import Pool
@@ -44,7 +45,7 @@ def write_page(
     tracks: Sequence[tuple[Track, Followed]],
     out: Path,
     *,
-    cache: Path,
+    cache: Cache,
     pool: Pool,
 ) -> None:
     """Each strip's pictures stay in `cache`, so that a fix decodes only its own video."""
@@ -59,19 +60,13 @@ def write_page(
         (level for most, level in LEVELS.items() if len(entries) <= most), LEVELS[MAX_WITH_PICTURES]
     )
     shown = [_frames_to_show(entry, count) for entry in entries[:MAX_WITH_PICTURES]]
-    names = [entry.given.video for entry in entries]
-    files = [
-        cache / f"{digest(vars(videos[name]), frames, side)}.txt"
-        for name, frames in zip(names, shown, strict=False)
-    ]
-    for outdated in set(cache.iterdir()) - set(files):
-        outdated.unlink()
-    calls = {
-        file: (root / name, videos[name], frames, side)
-        for file, name, frames in zip(files, names, shown, strict=False)
-        if not file.exists()
-    }
-    pool.write(draw_strip, calls, title="page")
+    calls, keys = {}, []
+    for name, frames in zip((entry.given.video for entry in entries), shown, strict=False):
+        keys.append(key := digest(videos[name].cache_key, frames, side))
+        calls[key] = (root / name, videos[name], frames, side)
+    files = cache.find(calls)
+    files |= cache.make(draw_strip, {key: calls[key] for key in calls if key not in files}, pool, "page")
+    cache.keep_only(files.values())
 
     shown += [[]] * (len(entries) - len(shown))
     data = [_describe(e, videos[e.given.video], frames) for e, frames in zip(entries, shown, strict=True)]
@@ -80,8 +75,8 @@ def write_page(
         # Escaped, so that no name can end the element.
         as_json = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
         page.write(f'<script type="application/json" id="tracks">{as_json}</script>\n')
-        for place, file in enumerate(files):
-            page.write(f'<script type="text/plain" id="strip-{place}">{file.read_text()}</script>\n')
+        for place, key in enumerate(keys):
+            page.write(f'<script type="text/plain" id="strip-{place}">{files[key].read_text()}</script>\n')
         page.write(f"<script>\n{SCRIPT.read_text('utf-8')}</script>\n")
 
 

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 import torch
 
 from benchmarks.stand_ins import write_crops, write_shards
+from objectplay.core.cache import Cache
 from objectplay.core.files import read_csv, read_json, write_json
 from objectplay.core.parallel import Pool
 from objectplay.pipeline.manifest import Manifest
@@ -27,10 +28,10 @@ from objectplay.pipeline.stages.shard import shard
 from objectplay.pipeline.stages.track import follow_all
 from objectplay.pipeline.tracking.completion import complete
 from objectplay.report.single import report_run
-from objectplay.stages import STAGES
-from objectplay.training.backbones.start import open_start
+from objectplay.revisions import STAGES
+from objectplay.training.backbones.backbone import load_backbone
 from objectplay.training.data.shards import Shards
-from objectplay.training.engine.pretrain import pretrain
+from objectplay.training.engine.pretrain import Saving, pretrain
 from objectplay.training.evaluation.evaluate import evaluate
 from objectplay.training.evaluation.settings import Evaluate, Transfer
 from objectplay.training.evaluation.transfer import transfer
@@ -40,7 +41,12 @@ from tests.scenes import ColourModel, red_box, write_scene
 from tests.support import small, write_boxes
 
 RECORD = Path(__file__).with_suffix(".json")
-OF_THE_ENCODER = ("size_bytes", "fingerprint", "content")  # these differ between versions of ffmpeg
+OF_THE_ENCODER = (
+    "size_bytes",
+    "fingerprint",
+    "content",
+    "markers",
+)  # these differ between versions of ffmpeg
 TRAIN = {"method": "simclr", "seed": 0, "batch_size": 64, "lr": 2e-5, "warmup": 0.4, "momentum": 0.9}
 TRAIN |= {"weight_decay": 0.1, "temperature": 0.1, "false_negatives": "keep"}
 
@@ -51,21 +57,31 @@ def of_the_pipeline(folder):
         make_clip(folder / f"videos/{number}.mp4", 40, number, qp=0, **options)
         narrow, large = (34 + number, 58.5, 12, 9), (-4, 6, 150, 70)
         rows += [(f"{number}.mp4", "toy", number, *row) for row in ((0, *narrow), (33, *large), (50, *large))]
-    for name in ("probes", "parts"):
-        (folder / name).mkdir()
+    (folder / "cache").mkdir()
     manifest, table = folder / "manifest.json", folder / "boxes.parquet"
     box_files = [write_boxes(folder / "boxes.csv", rows)]
-    scan(Inputs(folder / "videos", box_files, ["3.mp4"], "Me"), cache=folder / "probes", pool=Pool(1)).save(
-        manifest
-    )
+    scan(
+        Inputs(videos=folder / "videos", boxes=box_files, exclude=["3.mp4"], credit="Me"),
+        version="",
+        pool=Pool(1),
+    ).save(manifest)
     scanned = read_json(manifest)
     for video in scanned["videos"].values():
         video |= dict.fromkeys(OF_THE_ENCODER)
-    boxes(Manifest.load(manifest), [1, 3], Split(test_fraction=0.4, seed=0), table, folder / "counts.json")
+    boxes(
+        Manifest.load(manifest),
+        "a digest",
+        [1, 3],
+        Split(test_fraction=0.4, seed=0),
+        table,
+        folder / "counts.json",
+    )
     samples, note = tables.load(table)
     note["videos"] = dict.fromkeys(note["videos"])
     settings = Crops(rates=[1, 3], size=32, quality=95)
-    extract(folder / "videos", manifest, table, settings, folder, cache=folder / "parts", pool=Pool(1))
+    extract(
+        folder / "videos", manifest, table, settings, folder, cache=Cache(folder / "cache", ""), pool=Pool(1)
+    )
     places = tables.load(folder / "crops.parquet")[0].to_pylist()
     jpegs = (
         np.fromfile(folder / "crops" / p["file"], np.uint8, p["size"], offset=p["offset"]) for p in places
@@ -97,11 +113,10 @@ def _tracked(folder):
     """With a stand-in for the model, whose arithmetic differs between processors."""
     write_scene(folder / "scene/toy/1.mp4", hidden=range(20, 26))
     given = write_boxes(folder / "given.csv", [("toy/1.mp4", "toy", 1, 31, *red_box(31))])
-    (folder / "scanned").mkdir()
-    manifest = scan(
-        Inputs(folder / "scene", [Path("auto"), given], [], ""), cache=folder / "scanned", pool=Pool(1)
+    manifest = scan(Inputs(videos=folder / "scene", boxes=["auto", given]), version="", pool=Pool(1))
+    (followed,) = follow_all(
+        folder / "scene", manifest, ColourModel, cache=Cache(folder / "cache", ""), pool=Pool(1)
     )
-    (followed,) = follow_all(folder / "scene", manifest, ColourModel, cache=folder / "scanned", pool=Pool(1))
     return [complete(manifest.tracks[0], followed)]
 
 
@@ -120,8 +135,8 @@ def of_training(folder):
     for epochs in (0, 4):
         (run := folder / f"run{epochs}").mkdir()
         settings = Pretraining(image_size=32, epochs=epochs, pairs=pairs, train=TRAIN, validate=False)
-        start = open_start(settings.model, 32, None)
-        pretrain(Shards(shards, 1), start, settings, run, cache=run, live_history=run / "history.csv")
+        start = load_backbone(settings.model, 32, None)
+        pretrain(Shards(shards, 1), start, settings, Saving(run, Cache(run, "")))
     before, after = (torch.load(folder / f"run{epochs}/encoder.pt") for epochs in (0, 4))
     moves = [(after[name] - before[name]).norm().item() for name in ("conv1.weight", "layer4.1.bn2.weight")]
     losses = [float(row["loss"]) for row in read_csv(folder / "run4/history.csv")]
@@ -130,12 +145,19 @@ def of_training(folder):
         tuned = small(
             "recipe=tuned", f"train.method={method}", "train.batch_size=32", "train.lr=1e-3"
         ).pretraining
-        pretrain(Shards(shards, 1), start, tuned, run, cache=run, live_history=run / "history.csv")
+        pretrain(Shards(shards, 1), start, tuned, Saving(run, Cache(run, "")))
         moves.append((torch.load(run / "encoder.pt")["conv1.weight"] - before["conv1.weight"]).norm().item())
         moves.append(float(read_csv(run / "history.csv")[0]["loss"]))
     untrained, scored, transferred = folder / "run0", folder / "scored", folder / "transferred"
     scored.mkdir()
-    evaluate(shards, untrained, Evaluate(label_fraction=0.5, repeats=2, seed=0), scored, validate=False)
+    evaluate(
+        shards,
+        untrained,
+        Evaluate(label_fraction=0.5, repeats=2, seed=0),
+        scored,
+        Cache(scored, ""),
+        validate=False,
+    )
     transfer(folder / "set", untrained, Transfer(head="mlp", seed=0, datasets={}), transferred)
     report_run(untrained, scored, folder, "report")
     return {

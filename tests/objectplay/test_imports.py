@@ -9,18 +9,18 @@ import pytest
 from tests.support import ROOT, shell
 
 PACKAGE = ROOT / "objectplay"
-# From the bottom up. A room may import those on earlier lines, but none on its own line.
+# From the bottom up. A package may import those on earlier lines, but none on its own line.
 LAYERS = [
     "core",
-    "pipeline.settings pipeline.video pipeline.track "
-    "training.settings training.hardware training.recipes training.knn",
+    "pipeline.settings pipeline.video pipeline.track training.settings training.hardware training.knn",
     "pipeline.manifest pipeline.media pipeline.sampling training.run_record training.data training.methods",
-    "pipeline.sources pipeline.demo pipeline.preview training.backbones training.used_settings",
+    "pipeline.sources pipeline.demo pipeline.preview training.backbones training.used_settings "
+    "training.leaks",
     "pipeline.tracking",
     "pipeline.stages training.engine training.evaluation",
     "params report",
     "stages",
-    "revisions",
+    "revisions upgrade.outputs",
     "workspace cluster",
     "jobs",
     "repro",
@@ -28,7 +28,7 @@ LAYERS = [
     "cli",
     "__main__",
 ]
-LEVELS = {room: level for level, line in enumerate(LAYERS) for room in line.split()}
+LEVELS = {package: level for level, line in enumerate(LAYERS) for package in line.split()}
 TORCH = {"torch", "torchvision", "timm", "transformers", "webdataset"}
 VIDEO = {"av", "ffmpeg", "imageio_ffmpeg"}
 # What a part, and everything within it, must not import besides.
@@ -46,8 +46,8 @@ def within(name, parent):
     return not parent or f"{name}.".startswith(f"{parent}.")
 
 
-def room_of(module):
-    return next((room for room in LEVELS if within(module, room)), None)
+def package_of(module):
+    return next((package for package in LEVELS if within(module, package)), None)
 
 
 def sources():
@@ -83,7 +83,7 @@ def is_wrong(module, name):
         return True
     if not (module and within(name, "objectplay")):
         return False
-    own, other = room_of(module), room_of(name.removeprefix("objectplay."))
+    own, other = package_of(module), package_of(name.removeprefix("objectplay."))
     return not (own and other and (own == other or LEVELS[other] < LEVELS[own]))
 
 
@@ -91,8 +91,8 @@ def wrong_imports(module, source):
     return [name for name in imports(source) if is_wrong(module, name)]
 
 
-def test_every_module_is_in_a_room_and_imports_only_downwards():
-    assert {module for module in SOURCES if not room_of(module)} == {"", "pipeline", "training"}
+def test_every_module_is_in_a_layer_and_imports_only_downwards():
+    assert {module for module in SOURCES if not package_of(module)} == {"", "pipeline", "training"}
     assert {module: wrong for module in SOURCES if (wrong := wrong_imports(module, SOURCES[module]))} == {}
 
 

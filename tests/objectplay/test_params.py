@@ -67,6 +67,8 @@ def test_without_a_file_the_profile_is_toybox():
         (["devices=3"], "divide among 3"),
         (["train.temperature=0"], "train.temperature"),
         (["transfer.datasets={'a; rm': x}"], "transfer.datasets"),
+        (["profiles.demo.epochs=1"], "would have no effect, as the profile in use is toybox"),
+        (["profiles.toybox.videos=2024"], "videos.*in quotes"),
         (["pairs.gap"], "key=value"),
         (["pairs.gap=["], "not valid YAML"),
     ],
@@ -99,3 +101,13 @@ def test_training_needs_no_dvc_or_video_library(shards):
     for command in (["pretrain", shards, "--out", "run"], ["evaluate", shards, "--run", "run", "--out", "r"]):
         done = without("dvc av ffmpeg imageio_ffmpeg webdataset", *command)
         assert done.returncode == 0, done.stderr
+
+
+def test_names_that_yaml_takes_for_numbers_and_dates(tmp_path):
+    text = (
+        "profile: 2024\nprofiles: {2024: {videos: 2024-05-17, boxes: auto, exclude: 2024-05-18, epochs: 1}}"
+    )
+    (tmp_path / "params.yaml").write_text(text)
+    found = params.load(["image_size=32", "recipe=tuned"])
+    assert (str(found.data.videos), found.data.exclude) == ("2024-05-17", ["2024-05-18"])
+    assert found.train.optimiser == "muon"

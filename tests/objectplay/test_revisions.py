@@ -1,18 +1,19 @@
 """A stage's version changes when its results do, and otherwise stays."""
 
-import json
+import filecmp
 import shutil
-import sys
+from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 
 from objectplay import revisions
-from objectplay.stages import STAGES
+from objectplay.revisions import STAGES
 from tests.objectplay.fixed_outputs import RECORD, outputs
-from tests.support import ROOT, read_json, shell
+from tests.support import ROOT, read_json, replace_in
 
-REMEDY = "Raise its number in objectplay/stages.py, and run python -m tests.objectplay.fixed_outputs"
+REMEDY = "Raise its number in objectplay/revisions.py, and run python -m tests.objectplay.fixed_outputs"
 
 
 @pytest.fixture(scope="module")
@@ -42,9 +43,14 @@ def test_a_stages_output_is_that_of_its_revision(found, stage):
         assert now == then, REMEDY
 
 
+@pytest.fixture(scope="module")
+def copy(tmp_path_factory):
+    return shutil.copytree(ROOT / "objectplay", tmp_path_factory.mktemp("code") / "objectplay").parent
+
+
 def versions(code):
-    script = "import json, objectplay.revisions as r; print(json.dumps({s: r.version(s) for s in r.STAGES}))"
-    return json.loads(shell(sys.executable, "-c", script, cwd=code))
+    with patch.object(revisions, "ROOT", code / "objectplay"):
+        return {stage: revisions.version.__wrapped__(stage) for stage in STAGES}
 
 
 @pytest.mark.parametrize(
@@ -52,6 +58,12 @@ def versions(code):
     [
         ("objectplay/core/files.py", "import csv", "import csv  # a comment\n\n", ""),
         ("objectplay/training/engine/optimiser.py", "A linear warm-up", "A warm-up", ""),
+        ("objectplay/core/stores.py", "= 30", "= 60", ""),
+        ("objectplay/core/url.py", "1 << 20", "1 << 21", ""),
+        ("objectplay/core/atomic.py", ".partial-", ".part-", ""),
+        ("objectplay/training/engine/pretrain.py", "Lower train.lr", "Try a lower train.lr", ""),
+        ("objectplay/core/files.py", "sort_keys=True", "sort_keys=False", " ".join(STAGES)),
+        ("objectplay/report/page.html", "14px", "15px", "report"),
         ("objectplay/core/console.py", "= 10", "= 20", ""),
         ("objectplay/training/engine/pair_picture.py", "10, 96", "8, 96", ""),
         ("objectplay/training/methods/simclr.py", "^ 1", "^ 0", "pretrain"),
@@ -61,12 +73,17 @@ def versions(code):
         ("objectplay/pipeline/sources/toybox.py", "= 0.3", "= 0.4", "scan"),
     ],
 )
-def test_an_edit_in_a_checkout_reruns_the_stages_that_use_the_code(tmp_path, file, old, new, rerun):
-    shutil.copytree(ROOT / "objectplay", tmp_path / "objectplay")
-    text = (tmp_path / file).read_text()
-    assert old in text
-    (tmp_path / file).write_text(text.replace(old, new, 1))
-    assert versions(tmp_path) == {name: str(stage.revision) for name, stage in STAGES.items()}
-    (tmp_path / "pyproject.toml").touch()  # which an installed package lacks
-    changed = [stage for stage, version in versions(tmp_path).items() if version != revisions.version(stage)]
-    assert changed == rerun.split()
+def test_an_edit_in_a_checkout_reruns_the_stages_that_use_the_code(copy, file, old, new, rerun):
+    (copy / "pyproject.toml").unlink(missing_ok=True)  # which an installed package lacks
+    shutil.copytree(ROOT / "objectplay", copy / "objectplay", copy_function=restore, dirs_exist_ok=True)
+    replace_in(copy / file, old, new)
+    assert versions(copy) == {name: str(stage.revision) for name, stage in STAGES.items()}
+    (copy / "pyproject.toml").touch()
+    assert [
+        stage for stage, new in versions(copy).items() if new != revisions.version(stage)
+    ] == rerun.split()
+
+
+def restore(original, copy):
+    if Path(original).suffix != ".pyc" and not filecmp.cmp(original, copy, shallow=False):
+        shutil.copy(original, copy)

@@ -54,7 +54,7 @@ def test_a_gpu_is_used_only_with_a_wheel_that_has_its_kernels(monkeypatch, capab
 def test_a_job_keeps_the_images_that_fit_in_its_share(monkeypatch, card, jobs):
     play(monkeypatch, mem_get_info=(int((card - 0.5) * GB), card * GB))
     monkeypatch.setenv("OBJECTPLAY_JOBS_PER_GPU", str(jobs))
-    room = hardware.Hardware(torch.device("cuda"), torch.bfloat16).room_for_images(
+    room = hardware.Hardware(torch.device("cuda"), torch.bfloat16).free_bytes_for_images(
         256 * 224**2 * STEP_BYTES_PER_PIXEL
     )
     assert 2 * GB < room < 3.5 * GB  # a step takes 4 GB

@@ -2,7 +2,7 @@ import pytest
 
 from objectplay import params
 from objectplay.core.errors import UserError
-from objectplay.training.recipes import recipe_values
+from objectplay.params import recipe_values
 from objectplay.training.settings import METHODS
 from tests.support import small
 

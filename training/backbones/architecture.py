@@ -1,29 +1,25 @@
 """Building an encoder by name: torchvision's ResNet-18, or any model of timm."""
 
-from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import nn
 
 from objectplay.core.errors import UserError, suggest
 from objectplay.training.backbones.resnet import make_resnet18
+from objectplay.training.run_record import EncoderRecord
 from objectplay.training.settings import RESNET18
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 USUAL_SIDE = 224  # a model made for larger images is built for these, unless image_size asks for more
 
-Colours = tuple[float, float, float]
 
-
-@dataclass(frozen=True)
-class Architecture:
+class Architecture(EncoderRecord):
     """A network without its classifier, and how to feed it."""
 
-    name: str
-    image_size: int
-    mean: Colours = IMAGENET_MEAN
-    std: Colours = IMAGENET_STD
-    arguments: dict[str, int] = field(default_factory=dict)  # for timm.create_model
+    @property
+    def name(self) -> str:
+        return self.architecture
 
     def build(self) -> nn.Module:
         """With random weights, drawn from torch's global seed."""
@@ -44,7 +40,7 @@ class Architecture:
 def choose_architecture(name: str, image_size: int) -> Architecture:
     """The model's own normalisation, and `image_size` if it takes any size. Otherwise its own size."""
     if name == RESNET18:
-        return Architecture(name, image_size)
+        return Architecture(image_size=image_size, mean=IMAGENET_MEAN, std=IMAGENET_STD)
     import timm
 
     _refuse_unknown(name)
@@ -56,7 +52,8 @@ def choose_architecture(name: str, image_size: int) -> Architecture:
     elif own > larger:
         candidates.insert(0, (larger, {"img_size": larger}))
     for side, arguments in candidates:
-        architecture = Architecture(name, side, config.mean, config.std, arguments)  # type: ignore[arg-type]
+        colours: dict[str, Any] = {"mean": config.mean, "std": config.std}
+        architecture = Architecture(architecture=name, arguments=arguments, image_size=side, **colours)
         try:
             architecture.feature_width(architecture.build())
         except (AssertionError, RuntimeError, TypeError, ValueError) as error:  # each model has its own

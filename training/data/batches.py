@@ -1,14 +1,30 @@
-"""Which images each step of a run trains on. Needs no torch."""
+"""Which pairs each epoch draws, and which images each step trains on. Needs no torch."""
 
 import math
 
 import numpy as np
 
 from objectplay.core.errors import UserError
-from objectplay.training.data.sampler import PairSampler
-from objectplay.training.data.shards import Shards
-from objectplay.training.data.validation import training_samples
-from objectplay.training.settings import Pretraining
+from objectplay.training.data.pairing import SHARED_FIELD, find_partners
+from objectplay.training.data.shards import Samples, Shards
+from objectplay.training.data.subset import training_samples
+from objectplay.training.settings import Pairs, Pretraining
+
+
+class PairSampler:
+    """The pairs depend on the samples, the settings, the seed and the epoch, and on nothing else."""
+
+    def __init__(self, samples: Samples, pairs: Pairs, seed: int) -> None:
+        pairs, self._seed = pairs.canonical(), seed
+        if pairs.positive == "class" and not samples.shards.has_classes:
+            raise UserError(f"pairs.positive: {samples.shards.folder} has no classes to pair by.")
+        self.groups = samples.codes(SHARED_FIELD[pairs.positive])  # a pair never spans two groups
+        self._partners = find_partners(self.groups, samples["step"], pairs)
+        self.unpaired_share = 1 - len(self._partners.paired) / len(samples)
+
+    def draw(self, epoch: int) -> tuple[np.ndarray, np.ndarray]:
+        """The anchors and positives of an epoch, from 0, as places among the samples."""
+        return self._partners.draw(np.random.default_rng([self._seed, epoch]))
 
 
 class Batches:

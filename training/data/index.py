@@ -1,23 +1,25 @@
 """Finding each rate's folder of shards, and reading its index.json."""
 
-import re
 from pathlib import Path
 from typing import Any
 
 from objectplay.core.errors import UserError
 from objectplay.core.files import digest, read_json
-from objectplay.core.locations import Location, read_start
+from objectplay.core.locations import Location
 from objectplay.core.stores import Refused
 
 FORMAT_VERSION = 1
-FIRST_MEMBER = rb"^\w*[0-9a-f]{12}_\d{6}\.jpg\0"
+
+
+def named_rate(path: Location) -> int:
+    """The rate of one rate's folder, and 0 for any other."""
+    return read_index(path)["rate"] if _holds_shards(path) else 0
 
 
 def rate_folders(path: Location) -> dict[int, Location]:
     """The folder of each rate. `path` is their parent, or one of them."""
     found = {}
-    if _holds_shards(path) and (path / "index.json").exists():
-        rate = read_json(path / "index.json")["rate"]
+    if rate := named_rate(path):
         found[rate] = path
         if path.resolve().name != f"{rate}fps":
             return found
@@ -38,11 +40,8 @@ def rate_folders(path: Location) -> dict[int, Location]:
 
 def own_rate(path: Location, preferred: int = 0) -> int:
     """The rate of one rate's folder. Of their parent, the preferred one, or else the lowest."""
-    folders = rate_folders(path)
-    return next(
-        (rate for rate in folders if folders[rate] == path),
-        preferred if preferred in folders else min(folders),
-    )
+    rates = [rate] if (rate := named_rate(path)) else list(rate_folders(path))
+    return preferred if preferred in rates else min(rates)
 
 
 def holds_any_shards(path: Location) -> bool:
@@ -51,15 +50,9 @@ def holds_any_shards(path: Location) -> bool:
 
 def _holds_shards(folder: Location) -> bool:
     """Whole or not. A folder with only a user's files is no rate, whatever its name."""
-    index = folder / "index.json"
-    if index.is_file() and b'"samples_sha256"' in index.read_bytes():
-        return True
-    return any(map(starts_with_a_sample, folder.glob("*-000000.tar")))
-
-
-def starts_with_a_sample(tar: Location) -> bool:
-    """Whether the first member has a name such as objectplay gives."""
-    return bool(re.match(FIRST_MEMBER, read_start(tar, 100)))
+    if (index := folder / "index.json").is_file():
+        return b'"samples_sha256"' in index.read_bytes()
+    return folder.name.endswith("fps") and any(folder.glob("t*-000000.tar"))
 
 
 def read_index(folder: Location) -> dict[str, Any]:
@@ -79,6 +72,6 @@ def checksums(index: dict[str, Any]) -> dict[str, str]:
     return {Path(shard["name"]).name: shard["sha256"] for shard in index["shards"]}
 
 
-def shards_digest(index: dict[str, Any]) -> str:
-    """Differs wherever an image or a sample's field does."""
+def shards_identity(index: dict[str, Any]) -> str:
+    """What a run records of its shards. It differs wherever an image or a sample's field does."""
     return digest(checksums(index))

@@ -3,21 +3,22 @@
 import io
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
 from PIL import Image
 from PIL.JpegImagePlugin import JpegImageFile
+from pydantic import Field
 from torch.utils.data import Dataset
 
 from objectplay.core.errors import UserError
 from objectplay.core.locations import location
-from objectplay.core.settings import validated
+from objectplay.core.settings import ANY_CASE, Seed, Settings, validated
+from objectplay.training.data.batches import PairSampler
 from objectplay.training.data.index import own_rate
-from objectplay.training.data.sampler import PairSampler
 from objectplay.training.data.shards import Shards
-from objectplay.training.data.validation import training_samples
+from objectplay.training.data.subset import training_samples
 from objectplay.training.settings import Pairs, Subset
 
 Transform = Callable[[Image.Image], Any]
@@ -57,10 +58,19 @@ class Epoch:
         return int(self._value)
 
 
-def checked_split(split: str) -> str:
-    if split not in ("train", "test"):
-        raise UserError(f"split must be train or test, not {split!r}.")
-    return split
+class Arguments(Settings):
+    """Those that PairDataset and stream_pairs have besides the keys of `pairs`."""
+
+    split: Annotated[Literal["train", "test"], ANY_CASE]
+    seed: Seed
+    shuffle: int = Field(default=0, ge=0)
+    validation: bool = Field(default=False, alias="validate")
+
+
+def checked_pairs(positive: str, fps: int, gap: float | str | None, mode: str, where: str) -> Pairs:
+    return validated(
+        Pairs, {"positive": positive, "fps": fps, "gap": "any" if gap is None else gap, "mode": mode}, where
+    )
 
 
 class PairDataset(Dataset[tuple[Any, Any, int]]):
@@ -86,12 +96,11 @@ class PairDataset(Dataset[tuple[Any, Any, int]]):
         validate: bool = False,
     ) -> None:
         path = location(shards).absolute()
-        rate = fps or own_rate(path)
-        given = {"positive": positive, "fps": rate, "gap": "any" if gap is None else gap, "mode": mode}
-        pairs, part = validated(Pairs, given, "PairDataset"), validated(Subset, subset or {}, "subset")
-        opened = Shards(path, rate)
-        if checked_split(split) == "train":
-            self._samples, _ = training_samples(opened, part, seed, validate=validate)
+        pairs = checked_pairs(positive, own_rate(path) if fps is None else fps, gap, mode, "PairDataset")
+        given = validated(Arguments, {"split": split, "seed": seed, "validate": validate}, "PairDataset")
+        opened, part, seed = Shards(path, pairs.fps), validated(Subset, subset or {}, "subset"), given.seed
+        if given.split == "train":
+            self._samples, _ = training_samples(opened, part, seed, validate=given.validation)
         elif not len(samples := opened.samples("test")):
             raise UserError(f"{opened.folder} has no test objects.")
         else:

@@ -28,7 +28,7 @@ class Partners:
         return np.flatnonzero(self.count)
 
     def draw(self, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """An epoch's anchors and positives. Anchors without a partner give way to draws from the others."""
+        """An epoch's anchors and positives. Those without a partner are replaced by resampled anchors."""
         anchors = random.permutation(len(self.count))
         unpaired = self.count[anchors] == 0
         anchors[unpaired] = random.choice(self.paired, unpaired.sum())

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from objectplay.core.errors import UserError
 from objectplay.core.locations import Location
-from objectplay.training.data.index import checksums, rate_folders, read_index, shards_digest
+from objectplay.training.data.index import checksums, named_rate, rate_folders, read_index, shards_identity
 from objectplay.training.data.verified import verified
 
 SPARE_DESCRIPTORS = 256
@@ -22,7 +22,9 @@ class Shards:
     """One rate's shards, checked against their index. Those at a URL are downloaded, once."""
 
     def __init__(self, path: Location, rate: int) -> None:
-        folders = rate_folders(path)
+        if (named := named_rate(path)) and named != rate:
+            raise UserError(f"{path} holds the shards of {named} fps, not {rate}. Give the folder above it.")
+        folders = {rate: path} if named else rate_folders(path)
         if rate not in folders:
             raise UserError(
                 f"{path} has no shards at {rate} fps, only at {', '.join(map(str, folders))}. "
@@ -30,7 +32,7 @@ class Shards:
             )
         self.rate, self.folder = rate, folders[rate]
         self.index = read_index(self.folder)
-        sums, self.digest = checksums(self.index), shards_digest(self.index)
+        sums, self.identity = checksums(self.index), shards_identity(self.index)
         _allow_open_files(len(sums))
         with verified(self.folder, sums | {"samples.parquet": self.index["samples_sha256"]}) as local:
             # Held open, so that a rebuild cannot swap the images under a running job.
@@ -41,12 +43,12 @@ class Shards:
 
     def __getstate__(self) -> tuple[Location, int, str]:
         """Open files do not travel. Another process opens them again."""
-        return self.folder, self.rate, self.digest
+        return self.folder, self.rate, self.identity
 
     def __setstate__(self, state: tuple[Location, int, str]) -> None:
-        folder, rate, digest = state
+        folder, rate, identity = state
         Shards.__init__(self, folder, rate)
-        if self.digest != digest:
+        if self.identity != identity:
             raise UserError(f"{folder} has been built again since it was opened. Start again.")
 
     @property

@@ -1,13 +1,54 @@
-"""Training on less: so many objects a class, videos an object, or only some kinds of motion."""
+"""Which samples are trained on: those that `validate` does not hold out, and of those a subset."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 
 import numpy as np
 
 from objectplay.core.errors import UserError
 from objectplay.core.files import digest
-from objectplay.training.data.shards import Samples
+from objectplay.core.groups import connected
+from objectplay.training.data.shards import Samples, Shards
 from objectplay.training.settings import Subset
+
+
+def validation_objects(samples: Samples) -> set[str]:
+    """The last ninth of each class's objects, and at least one, as long as one is left to train on.
+
+    Objects that share a video are held out together, as each is seen behind the other.
+    """
+    classes, contents = dict(zip(samples["object"], samples["class"], strict=True)), samples.video_contents()
+    tracks = set(zip(samples["object"], samples["video"], strict=True))
+    together = connected((name, contents.get(video, video)) for name, video in tracks)
+    sizes, taken, held_out = Counter(classes.values()), Counter[str](), set[str]()
+    for name in sorted(classes, key=lambda name: (re.sub(r"\d+", lambda n: n[0].zfill(20), name), name))[
+        ::-1
+    ]:
+        more = Counter(classes[other] for other in together[name] - held_out)
+        if taken[classes[name]] < max(1, sizes[classes[name]] // 9) and all(
+            taken[c] + more[c] < sizes[c] for c in more
+        ):
+            taken += more
+            held_out |= together[name]
+    return held_out
+
+
+def training_samples(
+    shards: Shards, subset: Subset, seed: int, *, validate: bool
+) -> tuple[Samples, set[str]]:
+    """The samples to train on, and the training objects that are held out."""
+    samples = shards.samples("train")
+    held_out = validation_objects(samples) if validate else set()
+    if validate and not held_out:
+        raise UserError(
+            "validate: no class has two training objects in separate videos, so none can be held out."
+        )
+    if held_out:
+        samples = samples.where("object", set(samples.names("object")) - held_out)
+    samples = take_subset(samples, subset, seed) if len(samples) else samples
+    if len(samples) < 2:
+        raise UserError(f"{shards.folder} has {len(samples)} training images. Training needs at least two.")
+    return samples, held_out
 
 
 def take_subset(samples: Samples, subset: Subset, train_seed: int) -> Samples:

@@ -1,54 +1,49 @@
-"""Checkpoints: plain tensors, written whole or not at all, and only ever resumed by the same run."""
+"""Saving tensors: a run's checkpoint, and its weights."""
 
-from dataclasses import dataclass
+import io
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
 
+from objectplay.core.atomic import atomic
+from objectplay.core.cache import Cache
 from objectplay.core.console import say
 from objectplay.core.errors import UserError
-from objectplay.core.files import atomic
+from objectplay.training.backbones.resnet import whole_state
+from objectplay.training.methods.method import Method
 
 
 def portable(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
     return {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
 
 
-def save_tensors(path: Path, tensors: dict[str, torch.Tensor], identity: str = "") -> None:
+def save_tensors(path: Path, tensors: dict[str, torch.Tensor]) -> None:
     try:
         with atomic(path) as partial:
-            save_file(portable(tensors), partial, {"identity": identity})
+            save_file(portable(tensors), partial)
     except SafetensorError as error:
         raise UserError(f"{path} cannot be written: {error}") from None
 
 
-@dataclass
-class Checkpoint:
-    """A file that holds the present values of these tensors."""
+def save_checkpoint(state: dict[str, torch.Tensor], cache: Cache, identity: str) -> None:
+    save_tensors(file := cache.folder / "checkpoint", state)
+    cache.add(identity, file)
+    file.unlink()
 
-    path: Path
-    tensors: dict[str, torch.Tensor]
-    identity: str  # a digest of the run's settings and shards
-    optional: tuple[str, ...] = ()  # the tensors that an earlier release's file lacks
 
-    def save(self) -> None:
-        save_tensors(self.path, self.tensors, self.identity)
+def restore_checkpoint(state: dict[str, torch.Tensor], cache: Cache, identity: str) -> None:
+    """Fill the tensors, if the run with this identity has a checkpoint that is whole."""
+    if file := cache.get(identity):
+        for name, tensor in load_file(file).items():
+            state[name].copy_(tensor)
+    elif cache.unlinked():
+        say("The checkpoint is damaged, or of other settings, shards or code. Starting afresh.")
 
-    def restore(self) -> None:
-        """Fill the tensors from the file, if it is there and has this identity."""
-        if not self.path.exists():
-            return
-        try:
-            with safe_open(self.path, "pt") as file:
-                if file.metadata() != {"identity": self.identity}:
-                    say("The checkpoint is of other settings or shards. Starting afresh.")
-                    return
-                absent = set(self.optional) - set(file.keys())
-                stored = {name: file.get_tensor(name) for name in self.tensors.keys() - absent}
-        except SafetensorError:
-            say("The checkpoint is damaged. Starting afresh.")
-            return
-        for name, tensor in stored.items():
-            self.tensors[name].copy_(tensor)
+
+def save_weights(method: Method, out: Path) -> None:
+    weights = io.BytesIO()  # torch itself would not say that the disk is full
+    torch.save(portable(whole_state(method.encoder)), weights)
+    (out / "encoder.pt").write_bytes(weights.getbuffer())
+    save_tensors(out / "head.safetensors", method.head.state_dict())

@@ -1,6 +1,6 @@
-"""Fine-tuning without forgetting: each view also learns what the start makes of its whole group.
+"""Fine-tuning without forgetting: each view's features are drawn to a frozen teacher's mean over its group.
 
-The teacher is the starting encoder, frozen, at the size that its weights were trained for. A group is what
+The teacher is the pretrained encoder, at the size that its weights were trained for. A group is what
 the pairing draws from, such as a track, so its mean feature depends on no one viewpoint.
 """
 
@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from objectplay.core.console import progress
-from objectplay.training.backbones.start import Start
+from objectplay.training.backbones.backbone import Backbone
 from objectplay.training.data.augment import Augmenter
 from objectplay.training.data.batches import Batches
 from objectplay.training.data.images import Images, shard_reader
@@ -38,11 +38,11 @@ class Distillation(nn.Module):
 
 
 @torch.no_grad()
-def group_targets(start: Start, batches: Batches, augmenter: Augmenter, hardware: Hardware) -> Tensor:
+def group_targets(backbone: Backbone, batches: Batches, augmenter: Augmenter, hardware: Hardware) -> Tensor:
     """For each label, the sum of the directions of the teacher's centred features."""
     stored = batches.samples.shards.index["settings"]["size"]
-    size = max(start.architecture.image_size, min(start.trained_size, stored))
-    teacher = start.encoder().eval()
+    size = max(backbone.architecture.image_size, min(backbone.trained_size, stored))
+    teacher = backbone.encoder().eval()
     teacher.to(hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     count, batch = len(batches.samples), hardware.inference_batch(size)
     images = Images(shard_reader(batches.samples, size), size, hardware, batch=batch)

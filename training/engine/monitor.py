@@ -10,7 +10,7 @@ from objectplay.training.data.augment import Augmenter
 from objectplay.training.data.batches import Batches
 from objectplay.training.data.images import Images, shard_reader
 from objectplay.training.data.shards import Samples
-from objectplay.training.data.validation import validation_objects
+from objectplay.training.data.subset import validation_objects
 from objectplay.training.hardware import Hardware
 from objectplay.training.knn import knn
 
@@ -32,15 +32,15 @@ class Monitor:
         self._classes, self._batch = batches.classes, max(1, BATCH_PIXELS // size**2)
         every = batches.samples.shards.samples("train")
         held_out = validation_objects(every)
-        known = batches.samples.where("object", set(batches.samples.names("object")) - held_out)
-        self.is_possible = bool(held_out) and len(known.names("class")) > 1
-        self.are_trained_on = len(known) < len(batches.samples)
+        gallery = batches.samples.where("object", set(batches.samples.names("object")) - held_out)
+        self.is_possible = bool(held_out) and len(gallery.names("class")) > 1
+        self.are_trained_on = len(gallery) < len(batches.samples)
         if not self.is_possible:
             return
         allowance = IMAGES_PER_VIEW * batches.per_epoch * batches.size * batches.views  # for each epoch
         wanted = int(np.clip(allowance * max(1, epochs / POINTS), LEAST_IMAGES, MOST_IMAGES))
         queries = _spread(every.where("object", held_out), round(wanted * QUERY_SHARE))
-        parts = (_spread(known, wanted - len(queries)), queries)
+        parts = (_spread(gallery, wanted - len(queries)), queries)
         self._every = math.ceil(sum(map(len, parts)) / allowance)
         self._labels = [hardware.upload(part["class_id"]) for part in parts]
         self._images = [
@@ -57,12 +57,12 @@ class Monitor:
         """It draws no random number and changes no statistic, so training goes on as it would have."""
         modes = {module: module.training for module in encoder.modules()}
         encoder.eval()
-        known, queries = (self._features(encoder, images) for images in self._images)
+        gallery, queries = (self._features(encoder, images) for images in self._images)
         for module, training in modes.items():
             module.training = training
         return (
             100
-            * (knn(known, self._labels[0], self._classes, queries) == self._labels[1]).float().mean().item()
+            * (knn(gallery, self._labels[0], self._classes, queries) == self._labels[1]).float().mean().item()
         )
 
     def _features(self, encoder: nn.Module, images: Images) -> Tensor:

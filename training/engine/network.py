@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import nn
 
-from objectplay.training.backbones.resnet import STEP_BYTES_PER_PIXEL
-from objectplay.training.backbones.start import Start
-from objectplay.training.engine.live_taps import keep_live_taps
+from objectplay.training.backbones.backbone import Backbone
+from objectplay.training.backbones.resnet import STEP_BYTES_PER_PIXEL, crop_kernels
 from objectplay.training.methods import make_method
 from objectplay.training.methods.method import Method, Widths
 from objectplay.training.settings import RESNET18, Train
@@ -22,14 +21,14 @@ class Network:
     bytes_for_weights: int  # beyond what ResNet-18 needs
 
 
-def make_network(start: Start, settings: Train, classes: int) -> Network:
+def make_network(backbone: Backbone, settings: Train, classes: int) -> Network:
     """On the CPU, in training mode, with the weights that the seed gives."""
-    encoder, size = start.first_encoder(settings), start.architecture.image_size
-    widths = Widths(start.architecture.feature_width(encoder), classes)
-    if start.architecture.name == RESNET18:
+    encoder, size = backbone.initial_encoder(settings), backbone.architecture.image_size
+    widths = Widths(backbone.architecture.feature_width(encoder), classes)
+    if backbone.architecture.name == RESNET18:
         view_bytes, weight_bytes = STEP_BYTES_PER_PIXEL * size**2, 0
-        if settings.optimiser != "sgd":  # the paper's decays the other taps too
-            keep_live_taps(encoder, size)
+        if settings.optimiser != "sgd":  # the paper's decays the whole kernels
+            crop_kernels(encoder, size)
     else:
         view_bytes = _trial_step(encoder, size)
         weight_bytes = COPIES_OF_WEIGHTS * sum(weights.nbytes for weights in encoder.parameters())

@@ -1,11 +1,11 @@
 """Updating a method's weights with SGD, AdamW or Muon, in steps that a CUDA graph can replay."""
 
 import math
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
 
-from objectplay.training.engine.live_taps import LiveTaps
 from objectplay.training.engine.muon import Muon
 from objectplay.training.hardware import Hardware
 from objectplay.training.settings import Train
@@ -68,7 +68,7 @@ class Optimiser:
 
 
 def _matrices(network: nn.Module) -> set[Tensor]:
-    layers = (m for m in network.modules() if isinstance(m, nn.Conv2d | nn.Linear | LiveTaps))
+    layers = (m for m in network.modules() if isinstance(m, nn.Conv2d | nn.Linear))
     return {layer.weight for layer in layers if getattr(layer, "groups", 1) == 1}
 
 
@@ -97,3 +97,22 @@ def _adamw(trained: list[nn.Parameter], settings: Train, hardware: Hardware) -> 
         moments = {kind: torch.zeros_like(weights) for kind in ("exp_avg", "exp_avg_sq")}
         adamw.state[weights] = {"step": torch.zeros((), device=weights.device), **moments}
     return adamw
+
+
+class DriftLimit:
+    """Projects each tensor to within a share of its initial norm from its initial value (Gouk et al. 2021).
+
+    The share means the same for any backbone, optimiser, learning rate and number of epochs.
+    """
+
+    def __init__(self, weights: Iterable[Tensor], share: float) -> None:
+        self._weights = [tensor.detach() for tensor in weights]
+        self._starts = [tensor.clone() for tensor in self._weights]
+        self._limits = share * torch.stack([start.norm() for start in self._starts])
+
+    def apply(self) -> None:
+        pairs = list(zip(self._weights, self._starts, strict=True))
+        distances = torch.stack([tensor.dist(start) for tensor, start in pairs])
+        excess = (distances - self._limits).clamp(min=0) / distances.clamp(min=1e-30)
+        for (tensor, start), share in zip(pairs, excess.unbind(), strict=True):
+            tensor.lerp_(start, share)

@@ -8,16 +8,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from objectplay.training.backbones.start import Start
+from objectplay.training.backbones.backbone import Backbone
 from objectplay.training.data import augment
 from objectplay.training.data.batches import Batches
 from objectplay.training.data.images import Images, shard_reader
 from objectplay.training.engine import acceleration
 from objectplay.training.engine.distillation import Distillation, group_targets
-from objectplay.training.engine.drift import DriftLimit
 from objectplay.training.engine.history import EpochResult
 from objectplay.training.engine.network import make_network
-from objectplay.training.engine.optimiser import Optimiser, learning_rate
+from objectplay.training.engine.optimiser import DriftLimit, Optimiser, learning_rate
 from objectplay.training.engine.ranks import Ranks
 from objectplay.training.hardware import Hardware
 from objectplay.training.methods.method import Method
@@ -36,20 +35,20 @@ class Trainer:
     """A method with its optimiser. An epoch's result depends only on `state()` and the epoch's number."""
 
     def __init__(
-        self, batches: Batches, start: Start, settings: Pretraining, hardware: Hardware, ranks: Ranks
+        self, batches: Batches, backbone: Backbone, settings: Pretraining, hardware: Hardware, ranks: Ranks
     ) -> None:
         self._batches, self._hardware, self._ranks = batches, hardware, ranks
         self._train = train = settings.canonical().train
-        self._total_steps, size = settings.epochs * batches.per_epoch, start.architecture.image_size
-        network = make_network(start, train, batches.classes)
+        self._total_steps, size = settings.epochs * batches.per_epoch, backbone.architecture.image_size
+        network = make_network(backbone, train, batches.classes)
         self.method = network.method
         self.method.to(hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.augmenter = augment.Augmenter(
-            hardware, settings.augment, start.architecture.mean, start.architecture.std
+            hardware, settings.augment, backbone.architecture.mean, backbone.architecture.std
         )
         self._network: Method | Distillation = self.method
-        if train.distil and start.weights and settings.epochs:
-            targets = group_targets(start, batches, self.augmenter, hardware)
+        if train.distil and backbone.weights and settings.epochs:
+            targets = group_targets(backbone, batches, self.augmenter, hardware)
             self._network = Distillation(self.method, targets, train.distil)
         self._forward = ranks.data_parallel(self._network, hardware)
         self._optimiser = Optimiser(self.method, train, hardware)
@@ -58,8 +57,8 @@ class Trainer:
         )
 
         views = batches.size * batches.views // ranks.count  # in a step, on this rank
-        room = hardware.room_for_images(views * network.bytes_per_view + network.bytes_for_weights)
-        keep = min(len(batches.samples), room // (3 * size**2))
+        free = hardware.free_bytes_for_images(views * network.bytes_per_view + network.bytes_for_weights)
+        keep = min(len(batches.samples), free // (3 * size**2))
         self.images = Images(shard_reader(batches.samples, size), size, hardware, batch=views, keep=keep)
         self._pixels_per_epoch = batches.per_epoch * views * size**2
         self._totals = torch.zeros(3, device=hardware.device)

@@ -15,40 +15,35 @@ from objectplay.core.console import progress, say
 from objectplay.core.errors import UserError
 from objectplay.core.locations import Location
 from objectplay.training.backbones.architecture import Architecture
-from objectplay.training.backbones.start import architecture_of
-from objectplay.training.backbones.weights import load_run_weights
+from objectplay.training.backbones.backbone import trained_network
 from objectplay.training.data.images import Reader, shard_reader
 from objectplay.training.data.index import holds_any_shards, own_rate
 from objectplay.training.data.shards import Shards
-from objectplay.training.evaluation.datasets.folders import is_image, visible_files
-from objectplay.training.evaluation.datasets.image_files import UnreadableImage, fit, load_image
+from objectplay.training.evaluation.datasets.image_files import UnreadableImage, fit, load_image, upright_rgb
+from objectplay.training.evaluation.datasets.listing import is_image, visible_files
 from objectplay.training.evaluation.encoder import Encoder
-from objectplay.training.run_record import EncoderRecord
 
 ROWS_AT_ONCE = 8192
-WRITER = "objectplay embed"  # in the table's metadata
 
 
 class Prepare:
-    """From a PIL image to the encoder's input: its central square, resized and normalised, as C × H × W."""
+    """From a PIL image to the encoder's input: its upright central square, resized and normalised."""
 
     def __init__(self, architecture: Architecture) -> None:
         self.size = architecture.image_size
         self.mean, self.std = (torch.tensor(v).view(3, 1, 1) for v in (architecture.mean, architecture.std))
 
     def __call__(self, image: Image.Image) -> torch.Tensor:
-        pixels = torch.tensor(fit(image.convert("RGB"), self.size)).permute(2, 0, 1)
+        pixels = torch.tensor(fit(upright_rgb(image), self.size)).permute(2, 0, 1)
         return (pixels / 255 - self.mean) / self.std
 
 
 def load_encoder(run: str | os.PathLike[str]) -> tuple[nn.Module, Callable[[Image.Image], torch.Tensor]]:
     """A run's encoder, on the CPU and in eval mode, and the function that prepares an image for it."""
     folder = Path(run).expanduser()
-    architecture = architecture_of(EncoderRecord.read(folder / "run.json"))
+    architecture = Architecture.read(folder / "run.json")
     with torch.random.fork_rng(devices=[]):  # the caller's seed stays as it is
-        network = architecture.build().eval()
-    load_run_weights(network, architecture, folder / "encoder.pt")
-    return network, Prepare(architecture)
+        return trained_network(architecture, folder), Prepare(architecture)
 
 
 def embed(source: Location, run: Path, out: Path, *, fps: int) -> None:
@@ -75,7 +70,7 @@ def embed(source: Location, run: Path, out: Path, *, fps: int) -> None:
         )
     schema = fields.schema.append(pa.field("features", pa.list_(pa.float32(), encoder.width)))
     with (
-        pq.ParquetWriter(out, schema.with_metadata({"writer": WRITER})) as writer,
+        pq.ParquetWriter(out, schema) as writer,
         progress("embed", len(fields)) as advance,
     ):
         for start in range(0, len(fields), ROWS_AT_ONCE):
@@ -100,10 +95,3 @@ def _file_reader(folder: Path, names: list[str], size: int, unreadable: set[int]
             return np.zeros((size, size, 3), np.uint8)
 
     return read
-
-
-def is_embedding(path: Path) -> bool:
-    try:
-        return (pq.read_schema(path).metadata or {}).get(b"writer") == WRITER.encode()
-    except (pa.ArrowException, OSError):
-        return False

@@ -11,12 +11,11 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from objectplay.core.console import progress
 from objectplay.core.errors import UserError
-from objectplay.training.backbones.start import Start, architecture_of
-from objectplay.training.backbones.weights import load_run_weights
+from objectplay.training.backbones.architecture import Architecture
+from objectplay.training.backbones.backbone import Backbone, trained_network
 from objectplay.training.data import augment
 from objectplay.training.data.images import Images, Reader
 from objectplay.training.hardware import choose_hardware
-from objectplay.training.run_record import EncoderRecord
 from objectplay.training.settings import RESNET18, Augment, Train
 
 
@@ -30,15 +29,16 @@ class Encoder:
 
         With `untrained`, the weights are not the run's but the random ones that these settings start from.
         """
-        record = EncoderRecord.read(run / "run.json")
-        architecture = architecture_of(record)
-        self.size, self.hardware = record.image_size, choose_hardware()
-        self._augmenter = augment.Augmenter(self.hardware, augmentation or Augment(), record.mean, record.std)
+        architecture = Architecture.read(run / "run.json")
+        self.size, self.hardware = architecture.image_size, choose_hardware()
+        self._augmenter = augment.Augmenter(
+            self.hardware, augmentation or Augment(), architecture.mean, architecture.std
+        )
         self._network = (
-            Start(architecture).first_encoder(untrained) if untrained else architecture.build()
-        ).eval()
-        if not untrained:
-            load_run_weights(self._network, architecture, run / "encoder.pt")
+            Backbone(architecture).initial_encoder(untrained).eval()
+            if untrained
+            else trained_network(architecture, run)
+        )
         if architecture.name == RESNET18:
             _fold_batch_norm(self._network)
         self.width = architecture.feature_width(self._network)

@@ -8,22 +8,21 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
+from objectplay.core.cache import Cache
 from objectplay.core.console import say
 from objectplay.core.errors import UserError
 from objectplay.core.files import fingerprint, write_csv, write_json
 from objectplay.core.locations import Location
-from objectplay.training.data.index import rate_folders
+from objectplay.training.data.index import named_rate, rate_folders
 from objectplay.training.data.shards import Samples, Shards
-from objectplay.training.data.validation import training_samples
-from objectplay.training.evaluation import baselines
-from objectplay.training.evaluation.confusion import draw_confusion
+from objectplay.training.data.subset import training_samples
 from objectplay.training.evaluation.encoder import Encoder
 from objectplay.training.evaluation.intervals import interval
-from objectplay.training.evaluation.leaks import refuse_seen_objects
-from objectplay.training.evaluation.neighbour_picture import draw_neighbours
-from objectplay.training.evaluation.scores import Task, labelled_subsets, score
+from objectplay.training.evaluation.pictures import draw_confusion, draw_neighbours
+from objectplay.training.evaluation.scores import Task, chance, labelled_subsets, score, untrained
 from objectplay.training.evaluation.settings import Evaluate
 from objectplay.training.evaluation.similarity import similarity_by_gap
+from objectplay.training.leaks import refuse_seen_objects
 from objectplay.training.run_record import RunRecord
 from objectplay.training.settings import Pretraining
 
@@ -33,40 +32,42 @@ NOTHING_TO_SCORE = (
 
 
 def evaluate(
-    shards: Location, run: Path, settings: Evaluate, out: Path, *, validate: bool, cache: Path | None = None
+    shards: Location, run: Path, settings: Evaluate, out: Path, cache: Cache, *, validate: bool, rate: int = 0
 ) -> None:
     """Write metrics.json, provenance.json, the tables and the pictures to `out`.
 
-    `cache` keeps the untrained encoder's scores, which many runs have in common.
+    `cache` keeps the untrained encoder's scores, which many runs have in common. It scores at `rate`, or
+    else at the shards' lowest.
     """
     record = RunRecord.read(run / "run.json")
     encoder = Encoder(run, record.settings.augment)
     validate = validate or record.settings.validation
-    train, test = _samples(shards, record.settings, validate)
-    refuse_seen_objects(test, record, run)
+    train, test = _samples(shards, record.settings, validate, rate)
+    refuse_seen_objects(
+        test, record, run, "The names, the split or validate have changed since. Pretrain again."
+    )
     provenance = {
         "settings": settings.model_dump() | {"validate": validate},
+        "run": record.identity,
         "encoder": fingerprint(run / "encoder.pt"),
-        "shards": {f"{samples.shards.rate}fps": samples.shards.digest for samples in (train, test)},
+        "shards": {f"{samples.shards.rate}fps": samples.shards.identity for samples in (train, test)},
     }
     task = Task(train, test, encoder.size)
     classes, scores = train.shards.index["classes"], score(encoder, task, settings)
-    right, predicted = dict(scores.right), scores.predictions.get("top1", np.empty((1, 0), int))
+    correct, predicted = dict(scores.correct), scores.predictions.get("top1", np.empty((1, 0), int))
     if record.settings.train.supervised and scores.predictions:
         ids = np.array([classes.index(name) if name in classes else -1 for name in record.classes])
-        right["head_top1"] = 100.0 * (ids[_head_predictions(run, scores.features)] == test["class_id"])
+        correct["head_top1"] = 100.0 * (ids[_head_predictions(run, scores.features)] == test["class_id"])
     is_untrained = not record.train_steps and record.settings.model.weights == "none"
-    before = scores.right if is_untrained else baselines.untrained(run, record, task, settings, cache)
-    compared = {f"untrained_{name}": marks for name, marks in before.items()}
-    compared |= {
-        f"chance_{name}": marks for name, marks in baselines.chance(train, test).items() if name in right
-    }
+    before = scores.correct if is_untrained else untrained(run, record, task, settings, cache)
+    compared = {f"untrained_{name}": values for name, values in before.items()}
+    compared |= {f"chance_{name}": values for name, values in chance(train, test).items() if name in correct}
 
     objects = test.codes("object")
     images = np.bincount(objects)
-    by_object = {name: np.bincount(objects, marks) / images for name, marks in (right | compared).items()}
-    metrics: dict[str, Any] = {name: round(float(np.nanmean(marks)), 2) for name, marks in right.items()}
-    for name in right:
+    by_object = {name: np.bincount(objects, values) / images for name, values in (correct | compared).items()}
+    metrics: dict[str, Any] = {name: round(float(np.nanmean(values)), 2) for name, values in correct.items()}
+    for name in correct:
         applies = ~np.isnan(by_object[name])
         low, high = interval(by_object[name][applies], images[applies])
         metrics |= {f"{name}_low": round(low, 2), f"{name}_high": round(high, 2)}
@@ -92,16 +93,20 @@ def evaluate(
     draw_neighbours(train, test, scores, out / "neighbours.png")
     write_json(out / "provenance.json", provenance)
     write_json(out / "metrics.json", metrics)
-    found = ", ".join(f"{name} {metrics[name]}" for name in right)
+    found = ", ".join(f"{name} {metrics[name]}" for name in correct)
     say(f"{found} on {metrics['scored_on']}." if found else NOTHING_TO_SCORE)
 
 
-def _samples(path: Location, settings: Pretraining, validate: bool) -> tuple[Samples, Samples]:
-    """The training samples at the rate trained on, and the samples to score at the lowest rate."""
-    rate = settings.pairs.fps
-    trained_on, lowest = Shards(path, rate), min(rate_folders(path))
-    scored_on = trained_on if lowest == rate else Shards(path, lowest)
-    if any(scored_on.index[key] != trained_on.index[key] for key in ("classes", "settings")):
+def _samples(path: Location, settings: Pretraining, validate: bool, rate: int) -> tuple[Samples, Samples]:
+    """The training samples at the rate trained on, and the samples to score."""
+    folders, fps = rate_folders(path), settings.pairs.fps
+    rate = rate or min(folders)
+    # Where the folder that was named would serve for neither, `Shards` refuses it.
+    trained_on = Shards(folders.get(fps, path) if named_rate(path) == rate else path, fps)
+    scored_on = trained_on if rate == fps else Shards(folders[rate], rate)
+    if any(
+        scored_on.index.get(key) != trained_on.index.get(key) for key in ("built_from", "classes", "settings")
+    ):
         raise UserError(
             f"{scored_on.folder} and {trained_on.folder} are of different builds. Build them again."
         )

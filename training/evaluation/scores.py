@@ -1,18 +1,24 @@
-"""An encoder's accuracies on the objects to score: by linear probe, by kNN, and at knowing each object."""
+"""Accuracies by linear probe, by kNN and by instance, and their baselines: chance, and no training."""
 
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from objectplay.core.cache import Cache
+from objectplay.core.files import digest, read_json, write_json
 from objectplay.training.data.images import shard_reader
 from objectplay.training.data.shards import Samples
 from objectplay.training.evaluation.encoder import Encoder
 from objectplay.training.evaluation.probes import fit_linear_probe
 from objectplay.training.evaluation.settings import Evaluate
+from objectplay.training.hardware import choose_hardware
 from objectplay.training.knn import knn, nearest_of_other_group
+from objectplay.training.run_record import RunRecord
 
 # Both were chosen on held-out training objects of ETH-80.
 COPIES = 3  # augmented copies of each labelled image, beside the plain one; all repeats share them
@@ -33,26 +39,28 @@ class Task:
 @dataclass
 class Scores:
     features: Tensor  # of the test images
-    known: Tensor | None  # of the training images, if there are classes
+    gallery: Tensor | None  # of the training images, if there are classes
     predictions: dict[str, np.ndarray]  # of the class, as repeats × test images
-    right: dict[str, np.ndarray]  # for each test image, in per cent; NaN where a measure does not apply
+    correct: dict[str, np.ndarray]  # for each test image, in per cent; NaN where a measure does not apply
 
 
 def score(encoder: Encoder, task: Task, settings: Evaluate) -> Scores:
     train, test = task.train, task.test
     features = encoder.features(task.read_test, np.arange(len(test)))
-    known, predictions = None, {}
+    gallery, predictions = None, {}
     if train.shards.has_classes:
-        known = encoder.features(task.read_train, np.arange(len(train)))
+        gallery = encoder.features(task.read_train, np.arange(len(train)))
         labels, classes = encoder.hardware.upload(train["class_id"]), len(train.shards.index["classes"])
-        predictions["top1"] = linear_probe(encoder, task, known, features, settings)
-        predictions["knn_top1"] = knn(known, labels, classes, features).cpu().numpy()[None]
-    right = {name: 100 * (given == test["class_id"]).mean(axis=0) for name, given in predictions.items()}
+        predictions["top1"] = linear_probe(encoder, task, gallery, features, settings)
+        predictions["knn_top1"] = knn(gallery, labels, classes, features).cpu().numpy()[None]
+    correct = {name: 100 * (given == test["class_id"]).mean(axis=0) for name, given in predictions.items()}
     if not np.isnan(chance := instance_chance(test)).all():
         objects = test.codes("object")
         neighbours = nearest_of_other_group(features, encoder.hardware.upload(_videos(test))).cpu().numpy()
-        right["instance_top1"] = np.where(np.isnan(chance), np.nan, 100.0 * (objects[neighbours] == objects))
-    return Scores(features, known, predictions, right)
+        correct["instance_top1"] = np.where(
+            np.isnan(chance), np.nan, 100.0 * (objects[neighbours] == objects)
+        )
+    return Scores(features, gallery, predictions, correct)
 
 
 def instance_chance(test: Samples) -> np.ndarray:
@@ -103,3 +111,30 @@ def linear_probe(
             probe = fit_linear_probe(features[:, rows], labels[rows], classes, PROBE_C)
             predictions[rows.tobytes()] = probe.predict(queries).cpu().numpy()
     return np.array([predictions[rows.tobytes()] for rows in of_subsets])
+
+
+def chance(train: Samples, test: Samples) -> dict[str, np.ndarray]:
+    """For each test image, in per cent: guessing among the classes trained on, or among the other videos."""
+    trained = np.unique(train["class_id"])
+    of_class = 100 * np.isin(test["class_id"], trained) / len(trained)
+    return {"top1": of_class, "instance_top1": instance_chance(test)}
+
+
+def untrained(
+    run: Path, record: RunRecord, task: Task, settings: Evaluate, cache: Cache
+) -> dict[str, np.ndarray]:
+    """`Scores.correct` of the run's network with its seed's random weights. `cache` may have it already."""
+    given = record.settings
+    identity = digest(
+        record.model_dump(include={"architecture", "arguments", "image_size", "mean", "std"}),
+        [given.train.seed, given.train.zero_init, given.augment.model_dump(), settings.model_dump()],
+        [[samples.shards.identity, samples["key"].tolist()] for samples in (task.train, task.test)],
+        [(hardware := choose_hardware()).name, str(hardware.precision), torch.__version__],
+    )
+    if file := cache.get(identity):
+        return {name: np.array(values) for name, values in read_json(file).items()}
+    correct = score(Encoder(run, given.augment, untrained=given.train), task, settings).correct
+    with TemporaryDirectory(prefix=".", dir=cache.folder) as scratch:
+        write_json(file := Path(scratch, "scores"), {name: correct[name].tolist() for name in correct})
+        cache.add(identity, file)
+    return correct

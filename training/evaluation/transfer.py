@@ -50,13 +50,13 @@ class ImageReader:
         return np.zeros((self._size, self._size, 3), np.uint8)
 
 
-def transfer(path: Path, run: Path, settings: Transfer, out: Path, *, cache: Path | None = None) -> None:
-    """Write metrics.json, predictions.csv and provenance.json to `out`. `cache` is `content_digest`'s."""
+def transfer(path: Path, run: Path, settings: Transfer, out: Path) -> None:
+    """Write metrics.json, predictions.csv and provenance.json to `out`."""
     dataset, encoder = open_dataset(path, settings.seed), Encoder(run, Augment(jitter=0, grayscale=0))
     provenance = {
         "settings": {"head": settings.head, "seed": settings.seed},
         "encoder": fingerprint(run / "encoder.pt"),
-        "dataset": content_digest(path, cache),
+        "dataset": content_digest(path),
     }
     read = ImageReader(dataset, encoder.size)
     classes, labels = np.unique([entry.class_name for entry in dataset.entries], return_inverse=True)

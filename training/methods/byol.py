@@ -6,8 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from objectplay.training.methods.heads import mlp, partner_accuracy, projection_head
-from objectplay.training.methods.method import Loss, Method, Widths
+from objectplay.training.methods.method import Loss, Method, Widths, mlp, partner_accuracy, projection_head
 from objectplay.training.settings import Train
 
 

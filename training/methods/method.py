@@ -1,8 +1,9 @@
-"""What the trainer needs of a method."""
+"""What the trainer needs of a method, and the heads and losses that methods share."""
 
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -52,3 +53,32 @@ class Method(nn.Module, ABC):
 
 def cross_entropy(logits: Tensor, targets: Tensor) -> Loss:
     return Loss(F.cross_entropy(logits.float(), targets), (logits.argmax(1) == targets).float().mean())
+
+
+def mlp(inputs: int, hidden: int, outputs: int, layers: int, *, norm: bool) -> nn.Sequential:
+    """Linear layers with ReLU between them. With `norm` and no layer, it is a batch norm alone."""
+    if not layers:
+        return nn.Sequential(*([nn.BatchNorm1d(inputs, affine=False)] if norm else []))
+    parts: list[nn.Module] = []
+    for _ in range(layers - 1):
+        parts += [
+            nn.Linear(inputs, hidden, bias=not norm),
+            *([nn.BatchNorm1d(hidden)] if norm else []),
+            nn.ReLU(),
+        ]
+        inputs = hidden
+    return nn.Sequential(*parts, nn.Linear(inputs, outputs))
+
+
+def projection_head(features: int, settings: Train) -> nn.Sequential:
+    return mlp(
+        features, settings.head_width, settings.head_outputs, settings.head_layers, norm=settings.head_norm
+    )
+
+
+@torch.no_grad()
+def partner_accuracy(queries: Tensor, keys: Tensor) -> Tensor:
+    """The share of views whose query is nearer to their partner's key than to that of any other view."""
+    views = torch.arange(len(keys), device=keys.device)
+    similarities = (queries @ F.normalize(keys, dim=1).T).masked_fill(views[:, None] == views, -torch.inf)
+    return (similarities.argmax(1) == views ^ 1).float().mean()

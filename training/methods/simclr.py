@@ -4,15 +4,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from objectplay.training.methods.heads import projection_head
-from objectplay.training.methods.method import Loss, Method, Widths, cross_entropy
+from objectplay.training.methods.method import Loss, Method, Widths, cross_entropy, projection_head
 from objectplay.training.settings import Train
 
 
 class SimCLR(Method):
     def __init__(self, encoder: nn.Module, settings: Train, widths: Widths) -> None:
         super().__init__(encoder, settings, widths)
-        nn.Linear(widths.features, widths.classes)  # unused, but a seed's head depends on this draw
         self.head = projection_head(widths.features, settings)
 
     def loss(self, outputs: Tensor, labels: Tensor) -> Loss:

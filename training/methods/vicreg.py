@@ -3,8 +3,7 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from objectplay.training.methods.heads import partner_accuracy, projection_head
-from objectplay.training.methods.method import Loss, Method, Widths
+from objectplay.training.methods.method import Loss, Method, Widths, partner_accuracy, projection_head
 from objectplay.training.settings import Train
 
 EPSILON = 1e-4

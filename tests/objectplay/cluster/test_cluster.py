@@ -4,15 +4,18 @@ import os
 import signal
 import sys
 import time
-from itertools import count
+from concurrent.futures import ThreadPoolExecutor, wait
+from itertools import count, takewhile
 from pathlib import Path
 
+import cv2
 import pytest
 
 from objectplay.cluster import client, task
 from objectplay.core.errors import UserError
 from objectplay.pipeline.stages import crop_files
 from tests.buckets import free_ports
+from tests.clips import numbered
 from tests.clusters import dask_cluster
 from tests.scenes import ColourModel, red_box, write_scene
 from tests.support import ROOT, cli, overrides, replace_in, shell, start, tree, wait_until, write_boxes
@@ -62,11 +65,11 @@ def test_the_same_bytes_though_a_worker_is_killed_midway(own_source, shards, das
 def test_a_killed_clients_rerun_keeps_finished_work(own_source, shards, dask, address, capsys):
     (dask.folder / "wait").touch()
     process = start("objectplay", *BUILD, address, *overrides())
-    wait_until(lambda: list(Path().glob(".shards.scratch/kept/crops-*/*/[!.]*.bin")), process)
+    wait_until(lambda: list(Path().glob(".shards.scratch/cache/crops-*/*.bin")), process)
     process.kill()
     process.communicate()
     (dask.folder / "wait").unlink()
-    kept = len(list(Path().glob(".shards.scratch/kept/crops-*/*/[!.]*.bin")))
+    kept = len(list(Path().glob(".shards.scratch/cache/crops-*/*.bin")))
     assert not list(Path("shards").rglob("*.*")) and 0 < kept < 18
     cli(*BUILD, address)
     assert f"Decoding {18 - kept} of 18" in capsys.readouterr().err and tree(Path("shards")) == tree(shards)
@@ -97,6 +100,23 @@ def test_each_bad_video_is_named_as_it_is_locally(own_source, address):
 def test_workers_without_the_files(own_source, address):
     with pytest.raises(UserError, match=r"On the worker tcp://.*mp4 is missing, and on the client a file"):
         cli("build", "/proc/self/cwd/videos", *BUILD[2:], address)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a path that differs between processes")
+def test_a_worker_with_its_own_copy_of_a_folder_of_frames(dask, address):
+    def write(folder, *numbers):
+        (folder / "frames/a").mkdir(parents=True, exist_ok=True)
+        for place, number in enumerate(numbers):
+            cv2.imwrite(str(folder / f"frames/a/{place}.bmp"), numbered(number))
+
+    command = ("build", "/proc/self/cwd/frames", "--boxes=whole", "--out=shards", address)
+    write(Path(), 0, 1, 2)
+    for numbers, message in (((0, 1), "is a folder of 2 frames"), ((0, 1, 3), "differs from the client's")):
+        write(dask.folder, *numbers)
+        with pytest.raises(UserError, match=message):
+            cli(*command)
+    write(dask.folder, 0, 1, 2)
+    cli(*command)
 
 
 def test_workers_with_other_code(own_source, checkout, address):
@@ -136,3 +156,17 @@ def test_without_a_cluster_or_a_url_their_libraries_are_not_loaded(own_source):
     assert "cluster extra" in shell(sys.executable, "-c", code, *BUILD, "--cluster=127.0.0.1:1", fails=True)
     shell(sys.executable, "-c", code, *BUILD, *overrides())
     assert Path("shards/3fps/index.json").exists()
+
+
+def test_the_client_says_when_its_last_worker_has_died(own_source, tmp_path):
+    with dask_cluster(tmp_path / "lone", 1, **WORKER) as lone:
+        (lone.folder / "die").touch()
+        process = start("objectplay", *BUILD, f"--cluster={lone.address}", *overrides())
+        with ThreadPoolExecutor(1) as pool:
+            lines = pool.submit(
+                lambda: list(takewhile(lambda line: "Waiting for" not in line, process.stdout))
+            )
+            wait([lines], timeout=60)
+            is_waiting = lines.done() and process.poll() is None
+            process.kill()
+        assert is_waiting and (lone.folder / "died").exists()

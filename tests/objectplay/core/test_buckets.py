@@ -15,7 +15,6 @@ import objectplay
 from objectplay.core import stores, url
 from objectplay.core.errors import UserError
 from objectplay.core.locations import location
-from objectplay.workspace.outputs import lock_output
 from tests.buckets import KEY, SECRET, Proxy, credentials, needs_s3, seaweed
 from tests.clips import make_clip, numbered
 from tests.scenes import write_scene
@@ -80,7 +79,7 @@ def test_the_same_shards_and_only_a_changed_video_is_downloaded_again(filled, pr
     assert objects(f"{filled}/shards") == tree(shards)
     proxy.requests.clear()
     build(filled, "local")
-    assert len(proxy.downloads(".mp4")) == 36  # for another output: once to scan, and once to extract
+    assert len(proxy.downloads(".mp4")) == 18  # for another output: to extract, but not to scan
     proxy.requests.clear()
     build(filled, "local")
     assert proxy.downloads(".mp4") == [] and len(proxy.requests) < 12
@@ -121,7 +120,7 @@ def test_track_writes_its_table_and_page_to_the_bucket(bucket, model):
         cli("track", f"{bucket}/videos", "--out", f"{bucket}/out/boxes.csv")
     cli("track", "videos", "--out", "out/boxes.csv")
     assert objects(f"{bucket}/out") == {
-        name: Path("out", name).read_bytes() for name in ("boxes.csv", "boxes.html")
+        name: Path("out", name).read_bytes() for name in ("boxes.csv", "boxes.html", ".objectplay-track.json")
     }
     S3FileSystem().pipe(f"{bucket}/out/boxes.csv", b"edited")
     with pytest.raises(UserError, match="is in the way"):
@@ -138,10 +137,6 @@ def test_an_interrupted_upload_leaves_nothing_that_looks_complete(filled, proxy,
 
     proxy.breaks = lambda request: request.startswith("PUT") and request.endswith("3fps/test-000002.tar")
     proxy.requests.clear()
-    with lock_output(location(f"{filled}/shards")) as output:  # as `auto` publishes its page first
-        (output.staging / "boxes.html").write_text("a page")
-        output.publish()
-    S3FileSystem().rm_file(f"{filled}/shards/boxes.html")
     with pytest.raises(UserError, match="cannot be reached"):
         build(filled)
     assert not any(r.startswith("PUT") and r.endswith(tuple(sent)) for r in proxy.requests)
@@ -157,6 +152,17 @@ def test_an_interrupted_upload_leaves_nothing_that_looks_complete(filled, proxy,
     with pytest.raises(UserError, match="cannot be reached"):
         build(filled, S=["crops.size=32"])
     assert objects(f"{filled}/shards/1fps") == tree(shards / "1fps")  # the earlier build is still whole
+
+
+def test_another_machine_replaces_our_objects_and_keeps_an_edited_one(filled, proxy, monkeypatch):
+    build(filled)
+    proxy.requests.clear()
+    build(filled, S=["crops.quality=60"])
+    assert proxy.downloads(".tar") == []
+    monkeypatch.setenv("OBJECTPLAY_CACHE", "another")
+    S3FileSystem().pipe(f"{filled}/shards/3fps/train-000001.tar", b"mine")
+    build(filled, S=["crops.rates=[1]"])
+    assert objects(f"{filled}/shards/3fps") == {"train-000001.tar": b"mine"}
 
 
 def test_a_users_object_is_not_replaced(filled):

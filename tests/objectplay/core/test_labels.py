@@ -17,7 +17,7 @@ from objectplay.pipeline.preview.captions import Pen
 from objectplay.pipeline.preview.pictures import CAPTION, TILE, contact_sheet
 from objectplay.report import accuracy_plots, curve_plots
 from objectplay.report.outcomes import Finished, Outcomes, Setting
-from objectplay.training.evaluation.confusion import draw_confusion
+from objectplay.training.evaluation.pictures import draw_confusion
 from objectplay.training.evaluation.plot_labels import plot_labels
 
 LONG = "a kitchen container made of stainless steel, with a lid and two handles, "

@@ -1,15 +1,22 @@
 """URLs as users type them, and stores other than S3."""
 
+import os
 import pickle
 import shutil
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from itertools import product
 from pathlib import Path
+from threading import Thread
 
+import cv2
 import fsspec
 import pytest
 
 from objectplay.core import stores
 from objectplay.core.errors import Fatal, UserError
 from objectplay.core.locations import location, signature
+from tests.clips import numbered
 from tests.support import cli, small, tree
 
 
@@ -76,3 +83,24 @@ def test_a_file_counts_as_changed_where_its_store_cannot_tell(monkeypatch):
     memory = fsspec.filesystem("memory")
     monkeypatch.setattr(type(memory), "info", lambda self, path: {"size": 1, "type": "file"})
     assert signature(location("memory://a")) != signature(location("memory://a"))
+
+
+def test_folders_of_frames_of_equal_sizes_and_dates_that_are_swapped_on_a_web_server(tmp_path):
+    for name, number in product("ab", range(2)):
+        (path := Path(f"videos/{name}/{number}.bmp")).parent.mkdir(parents=True, exist_ok=True)
+        cv2.imwrite(str(path), numbered(number + 2 * (name == "b")))
+        os.utime(path, (0, 1e9))
+    with ThreadingHTTPServer(
+        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    ) as server:
+        Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        for _ in range(2):
+            for videos, out in (
+                (f"http://127.0.0.1:{server.server_port}/videos", "web"),
+                ("videos", "local"),
+            ):
+                cli("build", videos, "--boxes=whole", "--out", out)
+            assert tree(Path("web")) == tree(Path("local"))
+            for old, new in ("ax", "ba", "xb"):
+                Path("videos", old).rename(f"videos/{new}")
+        server.shutdown()

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.support import ROOT, build, epochs_in, read_json, read_samples, shell, start, tree, wait_until
+from tests.support import ROOT, build, cli, epochs_in, read_json, read_samples, shell, start, tree, wait_until
 from tests.workspaces import commit, edit, make_workspace, repro, settings_of_run, write_colours
 
 
@@ -53,7 +53,7 @@ def test_a_gap_edited_during_pretrain_is_not_recorded(work):
     assert "pairs changed while pretrain ran" in process.communicate()[0] and process.returncode
     assert not (work / "runs/pretrain/encoder.pt").exists()
     edit(work, {"pairs.gap": "any"})
-    assert "Continuing after epoch 4" in shell("dvc", "repro", "-s", "pretrain", cwd=work)
+    assert "Using that run" in shell("dvc", "repro", "-s", "pretrain", cwd=work)
 
 
 def test_moved_unplugged_and_changed_inputs(work):
@@ -163,6 +163,14 @@ def test_shards_travel_by_a_remote(work, tmp_path):
     edit(clone, {"pairs.gap": 1})
     assert repro(clone) == ["scan", "pretrain", "evaluate"] and gap_of(clone) == 1
 
+    shell("git", "checkout", "HEAD", ".", cwd=clone)
+    shell("dvc", "pull", cwd=clone)  # what it brings is known to be ours
+    pulled = [clone / name for name in ("data/shards", "runs/pretrain", "results")]
+    cli("build", work / "videos", "--boxes", work / "boxes.csv", "--out", pulled[0], S=["crops.size=32"])
+    cli("pretrain", pulled[0], "--out", pulled[1], S=["epochs=0"])
+    cli("evaluate", pulled[0], "--run", pulled[1], "--out", pulled[2])
+    assert read_json(clone / "results/metrics.json")["train_steps"] == 0
+
 
 def test_the_checkout_is_a_workspace_with_one_pipeline():
     """A second dvc.yaml among the sources would break `dvc params diff` there."""
@@ -175,3 +183,35 @@ def test_init_overwrites_nothing(tmp_path):
     (tmp_path / "params.yaml").write_text("mine")
     assert "already has params.yaml" in shell("objectplay", "init", ".", fails=True)
     assert (tmp_path / "params.yaml").read_text() == "mine"
+
+
+def test_a_users_files_beside_the_report_and_on_a_data_card_stay(work):
+    shutil.copy(ROOT / "dvc.yaml", work)
+    assert repro(work) == ["scan", "report"]
+    card, table = work / "data/shards/1fps/README.md", work / "results/report/table-final.tex"
+    licensed = card.read_text() + "Licence"
+    card.unlink()
+    card.write_text(licensed)
+    table.write_text("mine")
+    edit(work, {"evaluate.seed": 1})
+    assert repro(work) == ["scan", "shard@1", "evaluate", "report"]
+    assert (card.read_text(), table.read_text()) == (licensed, "mine")
+
+
+def test_a_rate_that_was_added_and_taken_back_with_git_stops_nothing(work):
+    edit(work, {"crops.rates": [1, 2, 3]})
+    repro(work, "shard")
+    shell("git", "checkout", ".", cwd=work)
+    assert repro(work)[-1] == "evaluate"
+
+
+def test_crops_that_are_damaged_in_dvcs_cache_too_are_never_packed(work):
+    edit(work, {"crops.quality": 50})
+    repro(work, "extract")
+    (crops := next(work.glob("data/build/crops/*"))).chmod(0o644)
+    crops.write_bytes(crops.read_bytes()[::-1])
+    crops.chmod(0o444)
+    assert "--force extract" in shell("dvc", "repro", "--single-item", "shard", cwd=work, fails=True)
+    assert "Decoding 1 of 18" in shell("dvc", "repro", "--force", "extract", cwd=work)
+    repro(work, "shard")
+    assert tree(work / "data/shards") == tree(build(work, S=["crops.quality=50"], out="clean"))

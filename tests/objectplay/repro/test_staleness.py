@@ -9,6 +9,7 @@ import pytest
 
 from objectplay.core.files import read_csv
 from tests import support
+from tests.clips import make_clip
 from tests.support import epochs_in, read_json, replace_in, shell, start, wait_until
 from tests.workspaces import edit, repro, settings_of_run
 
@@ -29,7 +30,10 @@ def test_a_gap_edited_before_dvc_records_the_run_is_trained(work):
     edit(work, {"pairs.gap": 1})
     after_the_stage(work, "pretrain", lambda process: edit(work, {"pairs.gap": 2}))
     assert settings_of_run(work)["pairs"]["gap"] == 1
-    assert repro(work, "--single-item", "pretrain") == ["pretrain"]
+    assert "trained with other pairs" in shell(
+        "dvc", "repro", "--downstream", "pretrain", cwd=work, fails=True
+    )
+    assert repro(work, "pretrain") == ["scan", "pretrain"]
     assert settings_of_run(work)["pairs"]["gap"] == 2
 
 
@@ -63,7 +67,7 @@ def test_a_changed_recipe_or_changed_weights_to_start_from_are_never_missed(work
 def test_the_other_stages_settings_edited_likewise_are_used(work):
     edit(work, {"evaluate.label_fraction": 0.5})
     after_the_stage(work, "evaluate", lambda process: edit(work, {"evaluate.label_fraction": 1}))
-    repro(work, "--single-item", "evaluate")
+    repro(work)
     assert read_json(work / "results/metrics.json")["n_labels"] == 60
     edit(work, {"crops.size": 40})
     after_the_stage(work, "extract", lambda process: edit(work, {"crops.size": 48}))
@@ -102,6 +106,7 @@ def test_what_does_not_change_the_weights_trains_nothing(work, checkout):
     replace_in(checkout / "objectplay/core/files.py", "import csv", "# a comment\nimport csv")
     replace_in(checkout / "objectplay/training/methods/simclr.py", "SimCLR's loss.", "The NT-Xent loss.")
     replace_in(checkout / "objectplay/training/engine/pair_picture.py", "10, 96", "8, 96")
+    replace_in(checkout / "objectplay/core/stores.py", "= 30", "= 60")
     assert repro(work) == ["scan"]
     edit(work, {"profiles.toybox.credit": "Me", "crops.rates": [1, 2]})
     assert repro(work) == ["scan", "track", "boxes", "extract", "shard@1", "shard@2", "evaluate"]
@@ -151,3 +156,27 @@ def test_without_the_videos_another_drawn_split_or_other_boxes_are_refused(work)
     (work / "videos").rename(work / "away")
     edit(work, {"split.seed": 5})
     assert "built with split" in shell("dvc", "repro", "--downstream", "pretrain", cwd=work, fails=True)
+
+
+def test_shards_of_other_videos_than_were_scanned_last_are_refused(work):
+    (work / "studies").mkdir()
+    (work / "studies/mine.yaml").write_text("seeds: 0\ntables: {t: {settings: {s: {}}}}")
+    shutil.copytree(work / "videos", work / "others")
+    make_clip(work / "others/bar/bar1a.mp4", 25, fps=6)
+    edit(work, {"profiles.toybox.videos": "others", "pairs.gap": 1})
+    repro(work, "track")
+    shutil.rmtree(work / "others")
+    for command in ("objectplay study mine", "dvc repro", "dvc repro --downstream pretrain"):
+        output = shell(*command.split(), cwd=work, fails=True)
+        assert (
+            "not of the videos and boxes that were scanned last" in output and "built from them" not in output
+        )
+    assert any(work.glob("data/build/crops/*"))
+
+
+def test_settings_that_have_been_trained_come_back_without_scan_too(work):
+    edit(work, {"pairs.gap": 1})
+    repro(work, "--single-item", "pretrain")
+    edit(work, {"pairs.gap": "any"})
+    assert "Training on" not in shell("dvc", "repro", "--single-item", "pretrain", cwd=work)
+    assert settings_of_run(work)["pairs"]["gap"] == "any"

@@ -36,6 +36,7 @@ def test_the_paper_has_27_settings_and_two_seeds():
     [
         ("30", "0.5", "fixed, gap 0.5: pairs"),
         ("epochs", "crops.size", "not crops.size"),
+        ("pairs.mode: fixed", ", ".join(f"train.{key}: {[*range(100)]}" for key in "abc"), "limit is 5,000"),
         ("seeds", "seed", "mean seeds"),
         ("pairs.gap: any", "train.seed: 3", "base sets train.seed"),
     ],
@@ -76,9 +77,13 @@ def test_a_changed_study_scores_what_it_is_given_and_keeps_the_finished_runs(wor
     shell(*command, cwd=work)
     assert "shortened" not in (folder / "tables.md").read_text()
 
+    (folder / "table-final.tex").write_text("mine")
+    with (folder / "dvc.yaml").open("a") as file:
+        file.write("  mine:  # my stage\n    cmd: 'true'\n")
     shell(*command, "-Sepochs=0", "-Strain.seed=0", "-Stransfer.datasets={c: data/b}", cwd=work)
     scored = {path.parts[-5]: read_json(path)["n_test"] for path in folder.glob("runs/*/*/*/c/metrics.json")}
     assert scored == {"transform-1fps-seed1": 8, "1fps-epochs_0-seed0": 10}
+    assert (folder / "table-final.tex").exists() and "# my stage" in (folder / "dvc.yaml").read_text()
     for name in ("tables.md", "table-t.csv", "report.html"):
         assert all(word in (folder / name).read_text() for word in ("shortened", "epochs=0"))
 

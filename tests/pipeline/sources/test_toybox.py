@@ -88,7 +88,7 @@ def sample(stand_ins, tmp_path, monkeypatch):
 
     def sample(files, exclude=()):
         boxes(
-            scan.scan(Inputs(folder, files, list(exclude), ""), cache=tmp_path, pool=Pool(1)),
+            scan.scan(Inputs(videos=folder, boxes=files, exclude=exclude), version="", pool=Pool(1)),
             [1, 3],
             Split(test_fraction=0.5, seed=0),
             tmp_path / "table",

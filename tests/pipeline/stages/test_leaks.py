@@ -1,12 +1,13 @@
 """No object is in both splits, and none changes sides unnoticed."""
 
+import re
 import shutil
 
 import pytest
 
 from objectplay.core.errors import UserError
 from tests.clips import PANEL, make_clip, run_ffmpeg
-from tests.support import HEADER, build, read_samples
+from tests.support import HEADER, build, cli, read_samples
 
 
 def rows_of(objects):
@@ -67,3 +68,54 @@ def test_excluding_moves_no_other_object_and_adding_names_the_one_that_moves(tmp
     build(tmp_path, rows_of(range(6)), S=third)
     said = capsys.readouterr().err
     assert f"{moved} is now train" in said and "add a split column" in said
+
+
+def build_with_splits(folder, **splits):
+    rows = [(f"{name}.mp4", "toy", name, f, *PANEL, side) for name, side in splits.items() for f in (0, 2)]
+    return build(folder, rows, f"{HEADER},split")
+
+
+@pytest.mark.parametrize("cut", [("-ss", 1, "-t", 1.5), ("-ss", 1.2), ("-t", 0.4)])
+def test_a_clip_cut_from_a_training_video_is_refused_as_a_test_object(tmp_path, cut):
+    whole = make_clip(tmp_path / "videos/a.mp4", 120, fps=30, g=30)
+    run_ffmpeg(*cut, "-i", whole, "-c", "copy", whole.with_stem("b"))
+    with pytest.raises(UserError, match=r"a\.mp4 \(toy_a, train\) and b\.mp4 \(toy_b, test\).*share a part"):
+        build_with_splits(tmp_path, a="train", b="test")
+    build_with_splits(tmp_path, a="train", b="train")
+
+
+def test_videos_that_only_open_with_one_title_may_lie_in_both_splits(tmp_path):
+    for name, seed in (("title", 0), ("1", 1), ("2", 2)):
+        make_clip(tmp_path / f"{name}.mp4", 90 if seed else 30, seed=seed, fps=30, g=30)
+    (tmp_path / "videos").mkdir()
+    for name in "12":
+        (tmp_path / "list.txt").write_text(f"file title.mp4\nfile {name}.mp4\n")
+        run_ffmpeg("-f", "concat", "-i", "list.txt", "-c", "copy", f"videos/{'ab'[int(name) - 1]}.mp4")
+    assert sides(build_with_splits(tmp_path, a="train", b="test")) == {"toy_a": "train", "toy_b": "test"}
+
+
+@pytest.mark.parametrize(
+    ("paths", "layout", "objects"),
+    [
+        ("cow_01/equator cow_01/low cow_02/low", "{class}_{object}", {"cow_01", "cow_02"}),
+        ("train/cat/a test/cat/b", "{split}/{class}/{object}", {"cat_a", "cat_b"}),
+        ("mug/red_1 mug/red_2 mug/blue_1", "{class}/{object}_*", {"mug_red", "mug_blue"}),
+        ("cow/cow_01_high cow/cow_01_low cow/cow_02_low", "{class}/{object}_*", {"cow_01", "cow_02"}),
+        ("mug/1 mug/2", "", {"mug_1", "mug_2"}),
+        ("mug/mug_1 mug/mug_2 mug/IMG_1 mug/IMG_2", "", {"mug_1", "mug_2", "mug_IMG_1", "mug_IMG_2"}),
+        ("class_1/a class_2/a", "", {"class_1_a", "class_2_a"}),
+    ],
+)
+def test_a_tree_of_another_shape_is_refused_with_the_layout_that_fits(
+    tmp_path, capsys, paths, layout, objects
+):
+    for number, path in enumerate(paths.split()):
+        make_clip(tmp_path / f"videos/{path}.mp4", 3, seed=number)
+    command = ["build", "videos", "--boxes=whole", "--out=shards"]
+    if layout:
+        with pytest.raises(UserError, match=re.escape(f'the layout to "{layout}"')):
+            cli(*command)
+        capsys.readouterr()
+    cli(*command, f"--layout={layout}")
+    assert set(sides(tmp_path / "shards")) == objects
+    assert f"{len(paths.split())} videos, {len(objects)} objects" in capsys.readouterr().err

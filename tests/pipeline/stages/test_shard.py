@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from objectplay.core.errors import UserError
-from objectplay.workspace.outputs import lock_output
+from objectplay.workspace.outputs import publishing
 from tests.clips import PANEL, make_clip
 from tests.support import (
     DATA,
@@ -83,7 +83,7 @@ def test_a_rebuild_removes_old_shards_and_nothing_else(own_source):
 
 
 def test_a_second_command_is_refused(own_source):
-    with lock_output(own_source / "shards"), pytest.raises(UserError, match="Another command"):
+    with publishing(own_source / "shards", "shard"), pytest.raises(UserError, match="Another command"):
         build(own_source)
 
 
@@ -100,7 +100,7 @@ def test_a_stopped_build_leaves_nothing_complete_and_keeps_its_work(tmp_path, ca
     process = start(
         *command, *overrides(*slow), preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     )
-    wait_until(lambda: len(list(tmp_path.glob(".shards.scratch/kept/crops*/*/[!.]*"))) >= 2, process)
+    wait_until(lambda: len(list(tmp_path.glob(".shards.scratch/cache/crops-*/*.bin"))) >= 2, process)
     process.send_signal(how)
     assert "Traceback" not in process.communicate()[0] and process.returncode
     assert not (tmp_path / "shards").exists()
@@ -130,7 +130,9 @@ def test_a_rebuild_leaves_unchanged_shards_alone_and_mends_others(own_source, sh
     tar = own / "3fps/train-000001.tar"
     written = tar.stat().st_ctime_ns
     assert (build(own_source) / "3fps/train-000001.tar").stat().st_ctime_ns == written
-    for damage in (lambda: tar.write_bytes(tar.read_bytes()[::-1]), tar.unlink):
-        damage()
-        assert tree(build(own_source)) == tree(shards)
+    tar.write_bytes(tar.read_bytes()[::-1])
+    with pytest.raises(UserError, match=r"train-000001\.tar is in the way: it has changed"):
+        build(own_source)
+    tar.unlink()
+    assert tree(build(own_source)) == tree(shards)
     assert tree(build(own_source, S=["crops.quality=50"])) != tree(shards)

@@ -8,6 +8,8 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 
 from objectplay.core.errors import UserError
 from objectplay.core.files import read_csv
@@ -35,10 +37,12 @@ pytestmark = needs_data
 
 @pytest.fixture(scope="module")
 def sam(one_thread):
+    """Skipped only where the model is not to be had. A fault in loading it fails."""
     try:
-        return open_model(TRACKER)
-    except UserError as error:
-        pytest.skip(str(error))
+        hf_hub_download(TRACKER, "model.safetensors")
+    except (HfHubHTTPError, LocalEntryNotFoundError) as error:
+        pytest.skip(f"{TRACKER} cannot be downloaded: {error}")
+    return open_model(TRACKER)
 
 
 def eth80(name):

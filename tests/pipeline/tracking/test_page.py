@@ -53,7 +53,7 @@ def test_fixes_reach_the_crops_and_outlast_a_reload_and_a_second_round(model):
     for number, name in enumerate(names):
         write_scene(Path("videos", name), hidden=hidden.get(name, ()), grey=100 + number)
     cli("build", "videos", "--boxes", "auto", "--out", "shards")
-    with opened(Path("shards/boxes.html")) as page:
+    with opened(Path("shards.boxes.html")) as page:
         titles = page.locator("h2").all_text_contents()
         assert titles[:2] == ["toy/zero.mp4", "toy/lost.mp4"] and sorted(titles) == sorted(names)
         assert page.evaluate("Promise.all([...document.images].map((i) => i.decode()))") == [None] * 6 * 13

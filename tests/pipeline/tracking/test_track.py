@@ -118,7 +118,7 @@ def test_no_file_of_the_users_is_replaced(videos):
     cli("track", "videos", "--out", "boxes.csv")
     cli("track", "videos", "--out", "boxes.csv")
     Path("boxes.csv").write_text(edited := Path("boxes.csv").read_text().replace("40", "41"))
-    with pytest.raises(UserError, match="has been edited"):
+    with pytest.raises(UserError, match="has changed since"):
         cli("track", "videos", "--out", "boxes.csv")
     with pytest.raises(UserError, match="one of the box files"):
         cli("track", "videos", "--out", "boxes.csv", "--boxes", "boxes.csv")
@@ -148,3 +148,23 @@ def test_without_the_extra(videos):
     shell(*command, "--boxes", "whole")
     shutil.rmtree("shards")
     assert auto() and "Tracking 0 of 2" in shell(*command, "--boxes", "auto")
+
+
+def test_the_shards_folder_holds_no_whole_frame(videos):
+    cli("build", "videos", "--boxes", "auto", "--out", "shards")
+    assert sorted(path.name for path in Path("shards").iterdir()) == ["1fps", "3fps"]
+    assert "objectplay review" in Path("shards.boxes.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "cell"), [("fixes.csv", "", ()), ("a.csv", ",box_source", ["annotated"])]
+)
+def test_a_fix_corrects_boxes_and_names_nothing(model, name, column, cell):
+    for number, video in enumerate(["red-a", "red-b", "blue-a"]):
+        write_scene(Path(f"videos/mug/{video}.mp4"), count=13, grey=100 + number)
+    header = "video,class,object,frame,left,top,width,height" + column
+    write_boxes(Path(name), [("mug/red-b.mp4", "mug", "mug_red-b", 0, *red_box(0), *cell)], header)
+    cli("build", "videos", "--boxes=auto", "--boxes", name, "--layout={class}/{object}-*", "--out=shards")
+    samples = read_samples(Path("shards/3fps"))
+    assert {sample["object"] for sample in samples} == {"mug_red", "mug_blue"}
+    assert [sample["video"] for sample in samples if sample["box_source"] == "annotated"] == ["mug/red-b.mp4"]

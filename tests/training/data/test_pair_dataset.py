@@ -3,6 +3,7 @@
 import functools
 import http.server
 import io
+import math
 import shutil
 import threading
 import tracemalloc
@@ -106,12 +107,12 @@ def test_each_anchor_is_streamed_once_and_ranks_get_as_many(served, samples, mon
         monkeypatch.setenv("RANK", str(rank))
         shares.append(keys(samples, DataLoader(pairs, None, num_workers=workers)))
     anchors, positives = zip(*(pair.split(",") for share in shares for pair in share), strict=True)
-    assert sorted(anchors) == sorted(sample["key"] for sample in samples.values())
+    assert set(anchors) == {sample["key"] for sample in samples.values()}
     assert all(
         a[:-6] == b[:-6] and abs(int(a[-6:]) - int(b[-6:])) == 3
         for a, b in zip(anchors, positives, strict=True)
     )
-    assert np.ptp(list(map(len, shares))) <= 1
+    assert set(map(len, shares)) == {math.ceil(156 / ranks)}
 
 
 def test_a_stream_has_webdatasets_methods_and_self_pairs(shards):
@@ -140,7 +141,7 @@ def test_what_cannot_be_streamed_is_named(served, tmp_path):
             objectplay.stream_pairs(served, **arguments)
     with pytest.raises(objectplay.UserError, match="one rate's folder"):
         objectplay.stream_pairs(served.removesuffix("/3fps"))
-    with pytest.raises(objectplay.UserError, match="None of 156 anchors"):
+    with pytest.raises(objectplay.UserError, match="largest usable gap is 4 s"):
         list(objectplay.stream_pairs(served, gap=9, mode="fixed"))
     tar = tmp_path / "3fps/train-000003.tar"
     tar.write_bytes(tar.read_bytes()[:20_000])
@@ -149,3 +150,26 @@ def test_what_cannot_be_streamed_is_named(served, tmp_path):
     tar.write_bytes(b"x" * 20_000)
     with pytest.raises(objectplay.UserError, match=r"train-000003\.tar is damaged"):
         list(objectplay.stream_pairs(served))
+
+
+@pytest.mark.parametrize(("gap", "pairs"), [(1, 60), (4, 24)])
+def test_every_rank_takes_as_many_steps_though_anchors_lack_partners(shards, monkeypatch, gap, pairs):
+    stream, sizes = objectplay.stream_pairs(shards / "1fps", gap=gap, mode="fixed", transform=np.array), []
+    monkeypatch.setenv("WORLD_SIZE", "7")
+    for rank in range(7):
+        monkeypatch.setenv("RANK", str(rank))
+        sizes.append([len(batch[0]) for batch in DataLoader(stream, 3)])
+    assert sizes == [sizes[0]] * 7 and sum(sizes[0]) == math.ceil(pairs / 7)
+
+
+def test_arguments_are_read_as_meant_or_named(shards):
+    assert len(objectplay.PairDataset(shards, "Train", fps="3", seed="1", validate="no")) == 156
+    for make, arguments, message in [
+        (objectplay.stream_pairs, {"positive": "Class"}, "Use PairDataset"),
+        (objectplay.stream_pairs, {"seed": -1}, "seed"),
+        (objectplay.stream_pairs, {"split": "val"}, "split"),
+        (objectplay.PairDataset, {"seed": -1}, "seed"),
+        (objectplay.PairDataset, {"fps": 1}, "holds the shards of 3 fps"),
+    ]:
+        with pytest.raises(objectplay.UserError, match=message):
+            make(shards / "3fps", **arguments)

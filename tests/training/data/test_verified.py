@@ -5,16 +5,11 @@ from pathlib import Path
 import pytest
 
 from objectplay.core.errors import UserError
-from objectplay.training.data import verified
 from objectplay.training.data.shards import Shards
 
 
-def test_a_file_is_hashed_once_and_again_when_it_changes(shards, monkeypatch):
-    own, hashed, sha256 = Path(shutil.copytree(shards, "shards")), [], verified.sha256
-    monkeypatch.setattr(verified, "sha256", lambda path: hashed.append(path) or sha256(path))
-    for _ in range(3):
-        Shards(own, 1)
-    assert sorted(hashed) == sorted([*own.glob("1fps/*.tar"), own / "1fps/samples.parquet"])
+def test_a_shard_that_has_matched_is_checked_again_when_it_changes(shards):
+    Shards(own := Path(shutil.copytree(shards, "shards")), 1)
     before = (tar := own / "1fps/train-000002.tar").stat()
     with tar.open("r+b") as file:
         file.seek(1000)

@@ -4,9 +4,8 @@ import pytest
 import torch
 from torch import nn
 
-from objectplay.training.backbones.resnet import make_resnet18
+from objectplay.training.backbones.resnet import crop_kernels, make_resnet18, whole_state
 from objectplay.training.engine import muon
-from objectplay.training.engine.live_taps import keep_live_taps, whole_state
 from objectplay.training.engine.optimiser import Optimiser, learning_rate
 from objectplay.training.hardware import Hardware
 from tests.support import small
@@ -69,7 +68,7 @@ def test_training_the_live_taps_alone_is_training_the_whole_network(size, millio
     torch.manual_seed(0)
     whole, images = make_resnet18().double(), torch.randn(4, 3, size, size, dtype=torch.float64)
     live = deepcopy(whole).float()
-    keep_live_taps(live, size)
+    crop_kernels(live, size)
     for network in (whole, live.double().train()):
         network(images).pow(3).mean().backward()
         torch.optim.SGD(network.parameters(), 0.1).step()

@@ -1,14 +1,16 @@
 import csv
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
 from torchvision.models import resnet18
 
+from objectplay.cli import app
 from objectplay.core.errors import UserError
 from objectplay.training.data.shards import Samples
-from objectplay.training.data.validation import validation_objects
-from objectplay.training.engine import checkpoint
+from objectplay.training.data.subset import validation_objects
+from objectplay.training.engine import pretrain
 from objectplay.training.engine.monitor import Monitor
 from tests.support import cli, epochs_in, overrides, read_json, start, wait_until
 
@@ -58,15 +60,15 @@ def test_killed_and_rerun_gives_the_weights_of_an_unbroken_run(shards, run, tmp_
 def test_a_checkpoint_is_not_resumed_by_another_run(
     own_source, shards, run, tmp_path, monkeypatch, capsys, change
 ):
-    save, settings = checkpoint.save_tensors, ["profiles.toybox.epochs=3"]
+    save, settings = pretrain.save_checkpoint, ["profiles.toybox.epochs=3"]
     cli("build", "videos", "--boxes", "boxes.csv", "--out", "other", S=["crops.quality=50"])
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(checkpoint, "save_tensors", lambda *arguments: (save(*arguments), 1 / 0))
+        patch.setattr(pretrain, "save_checkpoint", lambda *arguments: (save(*arguments), 1 / 0))
         gap = ["pairs.gap=1"] if change == "setting" else []
         cli("pretrain", "other" if change == "shards" else shards, "--out", "run", S=settings + gap)
     if change == "damage":
-        (saved,) = tmp_path.glob(".run.scratch/**/checkpoint.safetensors")
-        saved.write_bytes(saved.read_bytes()[:5000])
+        (saved,) = tmp_path.glob(".run.scratch/cache/runs/*")
+        saved.write_bytes(saved.read_bytes()[:-4] + b"flaw")
     cli("pretrain", shards, "--out", "run", S=settings)
     assert "afresh" in capsys.readouterr().err and same_weights(run, tmp_path / "run")
 
@@ -104,8 +106,29 @@ def test_a_damaged_or_missing_shard_is_named(shards, tmp_path, name, harm):
 
 def test_toyboxs_validation_objects_are_28_to_30():
     objects = [f"cat_{number:02}" for number in range(1, 31) if number not in (4, 9, 15)]
-    samples = {
-        "class": ["cat"] * 27 + ["cup"] * 2 + ["one"],
-        "object": [*objects, "cup_10", "cup_9", "one_1"],
-    }
-    assert validation_objects(samples) == {"cat_28", "cat_29", "cat_30", "cup_10"}
+    tracks = [*zip(objects, objects, strict=True), ("cup_10", "a"), ("cup_9", "b"), ("one_1", "c")]
+    assert validation_objects(samples_of(tracks)) == {"cat_28", "cat_29", "cat_30", "cup_10"}
+
+
+def test_objects_that_share_a_video_are_held_out_together():
+    tracks = [("a_1", "x"), ("b_2", "x"), ("a_2", "y"), ("b_1", "y"), ("c_1", "z"), ("c_2", "z")]
+    assert validation_objects(samples_of(tracks)) == {"a_1", "b_2"}
+
+
+def samples_of(tracks):
+    objects, videos = zip(*tracks, strict=True)
+    columns = {"class": [name.partition("_")[0] for name in objects], "object": objects, "video": videos}
+    return type("Samples", (dict,), {"video_contents": lambda self: {}})(columns)
+
+
+def test_the_rate_whose_folder_is_named_is_used_or_refused(shards, run, capsys):
+    app(["pairs", str(shards / "3fps")], standalone_mode=False)
+    assert len(capsys.readouterr().out.split()) == 1 + 156
+    app(
+        ["pretrain", str(shards / "3fps"), "--out=run", "-Sepochs=0", "-Simage_size=32"],
+        standalone_mode=False,
+    )
+    assert read_json(Path("run/run.json"))["train_images"] == 156
+    for command in (["pretrain"], ["evaluate", "--run", run]):
+        with pytest.raises(UserError, match="holds the shards of 3 fps, not 1"):
+            cli(*command, shards / "3fps", "--out", "other", S=["pairs.fps=1"])

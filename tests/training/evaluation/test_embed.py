@@ -8,7 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 from PIL import Image
-from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
+from sklearn.metrics.pairwise import cosine_distances
+from sklearn.neighbors import KNeighborsClassifier
 
 import objectplay
 from objectplay.core.errors import UserError
@@ -39,12 +40,14 @@ def test_the_features_are_those_that_evaluate_scores(own_source):
     voters = KNeighborsClassifier(20, metric="cosine", weights=lambda distance: np.exp((1 - distance) / 0.07))
     voted = voters.fit(features[~test], classes[~test]).score(features[test], classes[test])
     assert metrics["knn_top1"] == pytest.approx(100 * voted, abs=0.01)
-    right = []
+    right = []  # by any of the neighbours that tie for the nearest, and by all of them
     for query in np.flatnonzero(test):
         others = test & (videos != videos[query])
-        nearest = NearestNeighbors(metric="cosine").fit(features[others]).kneighbors(features[[query]], 1)[1]
-        right.append(objects[others][nearest.item()] == objects[query])
-    assert metrics["instance_top1"] == pytest.approx(100 * np.mean(right), abs=0.01) and not all(right)
+        (distances,) = cosine_distances(features[[query]].astype(float), features[others])
+        same = objects[others][distances < distances.min() + 1e-6] == objects[query]
+        right.append([same.all(), same.any()])
+    least, most = 100 * np.mean(right, axis=0)
+    assert least - 0.01 <= metrics["instance_top1"] <= most + 0.01 < min(100, least + 15)
     assert {row["chance_instance_top1"] for row in read_csv(Path("results/objects.csv"))} == {"9.0909"}
 
 
@@ -104,3 +107,16 @@ def test_videos_without_classes_train_and_are_scored_on_what_they_can_be(source,
     )
     with pytest.raises(UserError, match="no classes"):
         cli("pretrain", "shards", "--out", "run", S=["train.method=supervised"])
+
+
+def test_prepare_sees_a_photograph_as_embed_does(run, tmp_path):
+    (tmp_path / "photos").mkdir()
+    pixels = np.random.default_rng(0).integers(256, size=(5, 7, 4), dtype=np.uint8).repeat(8, 0).repeat(8, 1)
+    (turned := Image.Exif())[0x112] = 6
+    Image.fromarray(pixels[..., :3]).save("photos/turned.jpg", exif=turned)
+    Image.fromarray(pixels).save("photos/clear.png")
+    Image.fromarray(pixels[..., 0].astype(np.uint16) * 257).save("photos/deep.png")
+    encoder, prepare = objectplay.load_encoder(run)
+    for row, features in zip(*embedded("photos", run), strict=True):
+        ours = encoder(prepare(Image.open(f"photos/{row['key']}"))[None]).detach().numpy()
+        assert np.linalg.norm(ours - features) < 0.02 * np.linalg.norm(features), row

@@ -1,38 +1,31 @@
 """Knowing a transfer set by its content. This needs neither torch nor Pillow."""
 
-import os
-import time
 from contextlib import suppress
 from pathlib import Path
 
-from filelock import FileLock
-
+from objectplay.core.cache import unless_unchanged
 from objectplay.core.console import progress
 from objectplay.core.errors import UserError
-from objectplay.core.files import digest, fingerprint, write_text
-from objectplay.core.locations import FILE_CLOCK_TICK_SECONDS
-from objectplay.training.evaluation.datasets.folders import named_as_image, visible_files
-from objectplay.training.evaluation.datasets.recipe import read_recipe
+from objectplay.core.files import digest, fingerprint
+from objectplay.core.locations import signature
+from objectplay.core.parallel import Pool, stop_if_cancelled
+from objectplay.training.evaluation.datasets.listing import named_as_image, read_recipe, visible_files
 
 
-def content_digest(path: Path, cache: Path | None = None) -> str:
-    """A digest of a set's relative names and contents. With `cache`, an unchanged set is not read."""
+def content_digest(path: Path) -> str:
+    """A digest of a set's relative names and contents. An unchanged set is not read again."""
     refuse_missing(path)
     root, recipe, names = (path, "", visible_files(path)) if path.is_dir() else _of_recipe(path)
-    if cache is None:
+    prefix, signatures = f"{root}/", []
+    for name in names:
+        with suppress(OSError):
+            signatures.append(signature(name if name[0] == "/" else prefix + name))
+
+    def read() -> str:
         return digest(recipe, names, _contents(root, names))
-    note = cache / digest(str(path.resolve()))
-    prefix = f"{root}/"
-    state = digest(recipe, names, [_signature(name if name[0] == "/" else prefix + name) for name in names])
-    with FileLock(f"{note}.lock"):  # of several callers, one reads the set and the rest use its answer
-        with suppress(FileNotFoundError, ValueError):
-            noted_state, noted_digest = note.read_text().split()
-            if noted_state == state:
-                return noted_digest
-        time.sleep(FILE_CLOCK_TICK_SECONDS)  # so that a write after the reading cannot keep its file's times
-        found = digest(recipe, names, _contents(root, names))
-        write_text(note, f"{state} {found}\n")
-    return found
+
+    state = {"all": digest(recipe, names, signatures)}
+    return unless_unchanged(["data set", str(path.resolve())], read, {"all": ()}, state, Pool(1))["all"]
 
 
 def refuse_missing(path: Path) -> None:
@@ -52,15 +45,6 @@ def _of_recipe(path: Path) -> tuple[Path, str, list[str]]:
     return path.parent, recipe.model_dump_json(), names
 
 
-def _signature(path: str) -> str:
-    """As `core.files.signature`, but without a Path for each file, which takes thrice as long."""
-    try:
-        status = os.stat(path)  # noqa: PTH116
-    except OSError:
-        return ""
-    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-
-
 def _contents(root: Path, names: list[str]) -> list[str]:
     """Each file's fingerprint. One that cannot be read has none, and is counted when the set is scored."""
     found = [""] * len(names)
@@ -70,4 +54,5 @@ def _contents(root: Path, names: list[str]) -> list[str]:
                 if (path := root / name).is_file():
                     found[place] = fingerprint(path)
             advance()
+            stop_if_cancelled()
     return found

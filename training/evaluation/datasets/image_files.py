@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+from objectplay.core.errors import UserError
+
 Image.preinit()  # first, so that the common formats are tried first
 Image.init()
 # Pillow hands EPS to Ghostscript, and an IPTC file may hold an EPS.
@@ -21,7 +23,7 @@ _TO_UPRIGHT = {
 }
 
 
-class UnreadableImage(Exception):
+class UnreadableImage(UserError):
     """The message gives the reason."""
 
 
@@ -49,18 +51,23 @@ def _decode(path: Path, size: int) -> Image.Image:
             raise UnreadableImage("not a file")
         with Image.open(path, formats=FORMATS) as stored:
             stored.draft(None, (2 * size, 2 * size))  # a large JPEG then decodes at a fraction of its size
-            stored.load()
-            image = _eight_bit(stored) if stored.mode[0] in "IF" else stored
-            if image.has_transparency_data:
-                image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-            image, to_upright = image.convert("RGB"), _TO_UPRIGHT.get(_orientation(stored))
-            return image if to_upright is None else image.transpose(to_upright)
+            return upright_rgb(stored)
     except UnidentifiedImageError:
         raise UnreadableImage("not in a known format") from None
     except MemoryError:
         raise
     except Exception as error:  # Pillow's decoders raise a dozen types on damaged files
         raise UnreadableImage(str(error) or type(error).__name__) from error
+
+
+def upright_rgb(stored: Image.Image) -> Image.Image:
+    """As a viewer shows it, on white."""
+    stored.load()
+    image = _eight_bit(stored) if stored.mode[0] in "IF" else stored
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    image, to_upright = image.convert("RGB"), _TO_UPRIGHT.get(_orientation(stored))
+    return image if to_upright is None else image.transpose(to_upright)
 
 
 def _orientation(image: Image.Image) -> int:

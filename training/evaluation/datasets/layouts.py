@@ -12,8 +12,7 @@ from objectplay.core.console import say
 from objectplay.core.errors import UserError
 from objectplay.training.evaluation.datasets import cifar
 from objectplay.training.evaluation.datasets.content import refuse_missing
-from objectplay.training.evaluation.datasets.folders import is_image, visible_files
-from objectplay.training.evaluation.datasets.recipe import read_recipe, too_few
+from objectplay.training.evaluation.datasets.listing import is_image, read_recipe, too_few, visible_files
 
 CORE50_CLASSES = (
     "plug adapter",

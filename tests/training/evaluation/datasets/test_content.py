@@ -2,6 +2,7 @@ import os
 import shutil
 import sys
 from pathlib import Path
+from tempfile import mkdtemp
 
 import pytest
 
@@ -21,19 +22,20 @@ def given(request, tmp_path):
     (tmp_path / "set/train/cat/notes.txt").write_text("cats")
     (tmp_path / "set/train/dog/notes.txt").write_text("dogs")
     (tmp_path / "set/recipe.yaml").write_text("{train: 2, test: 1, classes: {a: train/cat, b: train/dog}}")
-    (tmp_path / "cache").mkdir()
     return Path(request.param)
 
 
-def test_a_set_is_known_by_its_content(given, tmp_path):
+def test_a_set_is_known_by_its_content(given, tmp_path, monkeypatch):
     def now():
-        found = content_digest(given, tmp_path / "cache")
-        assert found == content_digest(given)
+        found = content_digest(given)
+        with monkeypatch.context() as patch:
+            patch.setenv("OBJECTPLAY_CACHE", mkdtemp(dir=tmp_path))
+            assert found == content_digest(given)
         return found
 
     seen = [now()]
     shutil.copytree("set", "moved/set", copy_function=shutil.copy)
-    assert content_digest(tmp_path / "moved" / given, tmp_path / "cache") == seen[0]
+    assert content_digest(tmp_path / "moved" / given) == seen[0]
     for old, new in [("cat", "x"), ("dog", "cat"), ("x", "dog")]:
         Path("set/train", old).rename(f"set/train/{new}")
     seen.append(now())
@@ -57,12 +59,13 @@ def test_a_recipe_is_known_by_the_images_that_it_draws(given):
 
 
 def test_an_unchanged_set_is_not_read_again(given, tmp_path, monkeypatch):
-    expected = content_digest(given, tmp_path / "cache")
-    for note in (tmp_path / "cache").iterdir():
+    monkeypatch.setenv("OBJECTPLAY_CACHE", "cache")
+    expected = content_digest(given)
+    for note in (tmp_path / "cache/files").iterdir():
         note.write_bytes(b"\xff damaged")
-    assert content_digest(given, tmp_path / "cache") == expected
+    assert content_digest(given) == expected
     monkeypatch.delattr(content, "fingerprint")
-    assert content_digest(given, tmp_path / "cache") == expected
+    assert content_digest(given) == expected
 
 
 @pytest.mark.parametrize("given", ["set/recipe.yaml"], indirect=True)
@@ -73,7 +76,7 @@ sys.modules.update(torch=None, PIL=None)
 from objectplay.training.evaluation.datasets import content, layouts
 read = content._contents
 content._contents = lambda *arguments: print("read") or time.sleep(0.5) or read(*arguments)
-print(content.content_digest(pathlib.Path("{given}"), pathlib.Path("cache")))
+print(content.content_digest(pathlib.Path("{given}")))
 """
     processes = [start(sys.executable, "-c", code) for _ in range(2)]
     printed = sorted(line for process in processes for line in process.communicate()[0].splitlines())

@@ -1,14 +1,14 @@
 """An encoder is never scored on an object that it was trained on."""
 
-from pathlib import Path
-
 from objectplay.core.errors import UserError
 from objectplay.training.data.shards import Samples
 from objectplay.training.run_record import RunRecord
 
 
-def refuse_seen_objects(test: Samples, record: RunRecord, run: Path) -> None:
+def refuse_seen_objects(test: Samples, record: RunRecord, run: object, remedy: str) -> None:
     """A video is known by its content, and by its name as well."""
+    if record.has_seen_nothing:
+        return
     trained, contents = set(record.train_video_contents), test.video_contents()
     videos = {name for name, content in contents.items() if content in trained} | set(record.train_videos)
     seen = set(test.names("object")) & set(record.train_objects)
@@ -16,7 +16,7 @@ def refuse_seen_objects(test: Samples, record: RunRecord, run: Path) -> None:
     if seen:
         raise UserError(
             f"{run} was trained on objects that it would now be scored on: {', '.join(sorted(seen))}. "
-            "The names, the split or validate have changed since. Pretrain again."
+            + remedy
         )
     unidentified = record.unidentified_videos if contents else record.train_videos
     if gone := _perhaps_renamed(test, unidentified, record.classes):

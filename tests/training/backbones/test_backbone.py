@@ -91,7 +91,7 @@ def test_distillations_targets_are_each_tracks_mean_feature_at_the_size_of_the_s
     assert [near, away] == pytest.approx([0, 2 * 0.97], abs=0.04)
 
 
-def test_a_run_inherits_the_objects_that_its_start_has_seen(own_source, run, tmp_path):
+def test_a_run_inherits_the_objects_that_its_start_has_seen(own_source, shards, run, tmp_path, capsys):
     """The new shards test on the first run's training videos, under other names. Two runs lie between."""
     text = (tmp_path / "boxes.csv").read_text()
     swapped = text.replace("train", "was").replace("test", "train").replace("was", "test")
@@ -100,10 +100,18 @@ def test_a_run_inherits_the_objects_that_its_start_has_seen(own_source, run, tmp
         swapped = swapped.replace(f"{name}/", f"{name.upper()}/").replace(f",{name},", f",{name}s,")
     (tmp_path / "boxes.csv").write_text(swapped)
     other = build(tmp_path)
-    cli("pretrain", other, "--out", "second", S=[f"model.weights={run}", "epochs=0"])
-    cli("pretrain", other, "--out", "third", S=["model.weights=second", "epochs=0"])
-    with pytest.raises(UserError, match=r"trained on objects that it would now be scored on: bars_1, bars_2"):
+    cli("pretrain", shards, "--out", "second", S=[f"model.weights={run}", "epochs=0"])
+    cli("pretrain", shards, "--out", "third", S=["model.weights=second", "epochs=0"])
+    seen = r"trained on objects that it would now be scored on: bars_1, bars_2"
+    with pytest.raises(UserError, match=seen):
         cli("evaluate", other, "--run", "third", "--out", "results")
+    save_file(weights_of(run), "third/model.safetensors")
+    with pytest.raises(UserError, match=f"model.weights: third was {seen}.*other weights"):
+        cli("pretrain", other, "--out", "fourth", S=["model.weights=third"])
+    assert not (tmp_path / "fourth").exists()
+    cli("pretrain", shards, "--out", "untrained", S=["epochs=0"])
+    cli("evaluate", other, "--run", "untrained", "--out", "results")
+    assert "nothing is trained" in (said := capsys.readouterr().err) and "Training on" not in said
 
 
 @pytest.mark.parametrize(
