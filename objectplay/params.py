@@ -25,6 +25,12 @@ RecipeName = Literal["paper", "tuned"]
 
 
 @cache
+def packaged(name: str) -> dict[str, Any]:
+    """A YAML file of the template. Do not change it."""
+    return parse_yaml(TEMPLATE / name, name)
+
+
+@cache
 def recipe_values(recipe: str, method: str, *, fine_tuning: bool) -> dict[str, Any]:
     """The value of each key that a recipe sets, by its dotted name."""
     sections = parse_yaml(RECIPES, RECIPES)
@@ -116,21 +122,21 @@ class Params(Settings):
 
 def defaults() -> dict[str, Any]:
     """The packaged params.yaml, with its toybox profile."""
-    return parse_yaml(TEMPLATE / FILE, FILE) | {"profile": "toybox"}
+    return deepcopy(packaged(FILE.name)) | {"profile": "toybox"}
 
 
 def read_tree() -> dict[str, Any]:
     """The current folder's params.yaml, laid over the defaults."""
-    packaged = defaults()
+    tree = defaults()
     own = parse_yaml(FILE, FILE) if FILE.exists() else {}
     if not isinstance(own, dict):
         raise UserError(f"{FILE} must hold keys and values, such as `profile: demo`.")
     for key, value in own.items():
         if key == "profiles" and isinstance(value, dict):
             value = {str(name): profile for name, profile in value.items()}
-        both = isinstance(value, dict) and isinstance(packaged.get(key), dict)
-        packaged[key] = packaged[key] | value if both else value
-    return packaged
+        both = isinstance(value, dict) and isinstance(tree.get(key), dict)
+        tree[key] = tree[key] | value if both else value
+    return tree
 
 
 def parse_overrides(overrides: Sequence[str]) -> dict[str, Any]:

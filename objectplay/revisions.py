@@ -58,6 +58,7 @@ def sources(code: Iterable[str]) -> dict[str, str]:
                 found[f"{package}/{path.name}"] = fingerprint(path)
             waiting.add(f"{package}.{path.stem}")
     while paths := {name: file for name in waiting - WITHOUT_EFFECT - set(found) if (file := _file_of(name))}:
+        waiting.clear()
         calls = {name: (name, path) for name, path in paths.items()}
         signatures = {name: [signature(path), signature(__file__)] for name, path in paths.items()}
         for name, (own, imported) in unless_unchanged(str(ROOT), _parse, calls, signatures, Pool(1)).items():

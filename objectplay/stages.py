@@ -1,12 +1,11 @@
 """A workspace's paths, and what the packaged dvc.yaml declares of each stage."""
 
-from functools import cache, reduce
+from functools import reduce
 from operator import getitem
 from pathlib import Path
 from typing import Any
 
-from objectplay.core.settings import parse_yaml
-from objectplay.params import TEMPLATE, Params
+from objectplay.params import Params, packaged
 
 PIPELINE, LOCK, STAMPS = Path("dvc.yaml"), Path("dvc.lock"), Path("stamps")
 BUILD, SHARDS, DIGESTS = Path("data/build"), Path("data/shards"), Path("data/digests")
@@ -17,11 +16,6 @@ BUILDING = ("track", "boxes", "extract", "shard")  # the stages that cannot run 
 _ONLY_CHECKED = ("crops", "split", "profiles.${profile}")
 
 
-@cache
-def packaged() -> dict[str, Any]:
-    return parse_yaml(TEMPLATE / "dvcyaml", PIPELINE)
-
-
 def name_of(entry: str | dict[str, Any]) -> str:
     """An entry of dvc.yaml's lists is a name, or a name with options."""
     return entry if isinstance(entry, str) else next(iter(entry))
@@ -29,7 +23,7 @@ def name_of(entry: str | dict[str, Any]) -> str:
 
 def declared(stage: str, *fields: str) -> list[str]:
     """The keys or paths in these fields of a stage, with DVC's ${...}."""
-    block = packaged()["stages"].get(stage, {})
+    block = packaged("dvcyaml")["stages"].get(stage, {})
     return [name_of(entry) for field in fields for entry in block.get("do", block).get(field, [])]
 
 

@@ -9,17 +9,33 @@ from hypothesis import settings
 
 from tests.forks import fork_server
 from tests.support import ENVIRONMENT, FORKS, HEADER, ROOT, build, cli, write_boxes
-from tests.workspaces import commit, make_workspace, repro
+from tests.workspaces import commit, copy_workspace, make_workspace, repro
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+SHARED_CACHES = ("files", "untrained")
+SLOWEST = (
+    "test_dvc",
+    "test_staleness",
+    "test_upgrade",
+    "test_learning",
+    "test_ranks",
+    "test_model",
+    "test_study",
+)
+
+
+def pytest_collection_modifyitems(items):
+    """So that no worker is left alone with a slow file at the end."""
+    items.sort(key=lambda item: item.path.stem not in SLOWEST)
 
 
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(tmp_path, monkeypatch, away_from_the_users_cache):
-    """The tests share only the cache that is keyed by path, which spares each the parsing of our code."""
+    """The tests share two caches, which spares each the parsing of our code and the untrained encoder."""
     (tmp_path / ".user-cache").mkdir()
-    (tmp_path / ".user-cache/files").symlink_to(away_from_the_users_cache / "files")
+    for shared in (away_from_the_users_cache / name for name in SHARED_CACHES):
+        (tmp_path / ".user-cache" / shared.name).symlink_to(shared)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("OBJECTPLAY_CACHE", str(tmp_path / ".user-cache"))
     monkeypatch.setitem(ENVIRONMENT, "OBJECTPLAY_CACHE", str(tmp_path / ".user-cache"))
@@ -31,7 +47,8 @@ def away_from_the_users_cache(tmp_path_factory):
     os.environ["OBJECTPLAY_CACHE"] = ENVIRONMENT["OBJECTPLAY_CACHE"] = str(
         cache := tmp_path_factory.mktemp("cache")
     )
-    (cache / "files").mkdir()
+    for name in SHARED_CACHES:
+        (cache / name).mkdir()
     return cache
 
 
@@ -142,4 +159,4 @@ def finished(source, tmp_path_factory):
 @pytest.fixture
 def work(finished, tmp_path):
     """A workspace after `dvc repro`, which a test may change."""
-    return shutil.copytree(finished, tmp_path / "work")
+    return copy_workspace(finished, tmp_path / "work")

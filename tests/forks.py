@@ -1,38 +1,44 @@
-"""Starting `objectplay` and `dvc` as forks of a process that has imported their libraries.
+"""Starting `objectplay`, `dvc` and `python` as forks of a process that has imported their libraries.
 
 Importing takes far longer than the tests' tiny jobs do. Each command is still a process of its own, with the
-caller's arguments, environment, folder and streams. Tests that signal a command start the real one.
+caller's arguments, environment, folder and streams. The program on the PATH stands in for it, passes SIGTERM
+on, and takes it along when it is killed. Tests of how processes end start the real commands.
 """
 
 import atexit
 import gc
 import json
 import os
+import runpy
 import signal
 import socket
 import subprocess
 import sys
 import sysconfig
+import threading
 import traceback
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 MAINS = {"objectplay": "objectplay.cli", "dvc": "dvc.cli"}
 PRELOADED = (
-    "dvc.cli.parser dvc.repo.reproduce dvc.repo.index dvc.parsing scmrepo.git.backend.pygit2 pygit2 dvclive "
+    "dvc.cli.parser dvc.repo.reproduce dvc.repo.index dvc.parsing dvc.commands.repro "
+    "dvc.repo.status dvc.stage.run dvc_data.hashfile.checkout dvc_data.hashfile.state dvc.output dvc.rwlock "
+    "scmrepo.git.backend.pygit2 pygit2 dvclive "
     "dulwich.porcelain torchvision torch._dynamo matplotlib.backends.backend_agg objectplay.cli "
     "objectplay.repro.run objectplay.report.single objectplay.training.engine.pretrain "
     "objectplay.pipeline.stages.scan objectplay.pipeline.stages.extract objectplay.pipeline.stages.shard "
     "objectplay.training.evaluation.evaluate"
 )
 CLIENT = """#!{python} -IS
-import json, os, socket, sys
+import json, os, signal, socket, sys
 with socket.socket(socket.AF_UNIX) as server:
     server.connect({address!r})
     socket.send_fds(server, [b"."], [0, 1, 2])
     server.sendall(json.dumps([sys.argv, dict(os.environ), os.getcwd()]).encode() + b"\\n")
+    signal.signal(signal.SIGTERM, lambda number, frame: server.send(bytes([number])))
     sys.exit(server.recv(1)[0])
 """
 
@@ -43,7 +49,7 @@ def fork_server(environment):
     with TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
         listener.bind(address := f"{folder}/socket")
         listener.listen(64)
-        for name in MAINS:
+        for name in (*MAINS, "python"):
             Path(folder, name).write_text(CLIENT.format(python=sys.executable, address=address))
             Path(folder, name).chmod(0o755)
         command = [sys.executable, "-P", __file__, str(listener.fileno())]
@@ -56,11 +62,23 @@ def fork_server(environment):
             server.wait()
 
 
-def _run(connection):
-    for target, descriptor in enumerate(socket.recv_fds(connection, 1, 3)[1]):
+def _main(program):
+    if program in MAINS:
+        return import_module(MAINS[program]).main()
+    _, *sys.argv = (argument for argument in sys.argv if argument != "-P")
+    if sys.argv[0] == "-c":
+        exec(sys.argv.pop(1), {"__name__": "__main__"})
+    elif sys.argv[:2] == ["-m", "dvc"]:
+        return import_module("dvc.cli").main(sys.argv[2:])
+    else:
+        runpy.run_path(sys.argv[0], run_name="__main__")
+    return 0
+
+
+def _run(descriptors, request):
+    for target, descriptor in enumerate(descriptors):
         os.dup2(descriptor, target)
-        os.close(descriptor)
-    sys.argv, environment, folder = json.loads(connection.makefile().readline())
+    sys.argv, environment, folder = request
     os.environ.clear()
     os.environ.update(environment)
     os.chdir(folder)
@@ -72,8 +90,10 @@ def _run(connection):
     sysconfig.get_path = lambda name, *more: (
         str(program.parent) if name == "scripts" else get_path(name, *more)
     )
+    if sys.argv[1:2] == ["study"]:  # which starts DVC with it
+        sys.executable = str(program.with_name("python"))
     try:
-        status = import_module(MAINS[program.name]).main()
+        status = _main(program.name)
     except SystemExit as end:
         status = end.code
     except BaseException:
@@ -85,6 +105,26 @@ def _run(connection):
     os._exit(1 if isinstance(status, str) else status or 0)
 
 
+def _supervise(connection):
+    """The command is a second fork, as it may replace itself with torchrun."""
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    descriptors, request = socket.recv_fds(connection, 1, 3)[1], json.loads(connection.makefile().readline())
+    if not (command := os.fork()):
+        _run(descriptors, request)
+
+    def pass_signals_on():
+        with suppress(OSError):  # it has ended
+            while number := connection.recv(1):
+                os.kill(command, number[0])
+            os.kill(command, signal.SIGKILL)
+
+    threading.Thread(target=pass_signals_on, daemon=True).start()
+    status = os.waitstatus_to_exitcode(os.wait()[1])
+    with suppress(OSError):
+        connection.send(bytes([status % 256]))
+    os._exit(0)
+
+
 def _serve(listener):
     for name in PRELOADED.split():
         import_module(name)
@@ -93,11 +133,7 @@ def _serve(listener):
     while True:
         with listener.accept()[0] as connection:
             if not os.fork():
-                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-                if not os.fork():  # a second time, as the command may replace itself with torchrun
-                    _run(connection)
-                connection.send(bytes([os.waitstatus_to_exitcode(os.wait()[1]) % 256]))
-                os._exit(0)
+                _supervise(connection)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 import sysconfig
 import tarfile
 import time
@@ -37,6 +38,7 @@ SMALL = {
 ENVIRONMENT = os.environ | {
     "PATH": f"{sysconfig.get_path('scripts')}{os.pathsep}{os.environ['PATH']}",
     "OMP_NUM_THREADS": "1",
+    "PYTHONDONTWRITEBYTECODE": "",
     "CUDA_VISIBLE_DEVICES": "",
     **{f"GIT_{who}_NAME": "test" for who in ("AUTHOR", "COMMITTER")},
     **{f"GIT_{who}_EMAIL": "test@example.invalid" for who in ("AUTHOR", "COMMITTER")},
@@ -82,15 +84,23 @@ def cli(*arguments, S=()):
     app([*map(str, arguments), *overrides(*S)], standalone_mode=False)
 
 
-def start(*command, cwd=None, env=ENVIRONMENT, **options):
+def start(*command, cwd=None, real=False, **options):
+    """`objectplay`, `dvc` and `python` are tests/forks.py's, unless the `real` ones or options are given."""
     output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    return subprocess.Popen(list(map(str, command)), cwd=cwd, env=env, **output, **options)
+    path = os.pathsep.join([*([] if real or options else FORKS), ENVIRONMENT["PATH"]])
+    return subprocess.Popen(
+        list(map(str, command)), cwd=cwd, env=ENVIRONMENT | {"PATH": path}, **output, **options
+    )
+
+
+def start_dvc(*arguments, cwd):
+    """The real DVC, whose stages are forks."""
+    return start(sys.executable, "-m", "dvc", *arguments, cwd=cwd)
 
 
 def shell(*command, cwd=None, fails=False, **options):
     """A command in a process of its own. Returns all that it printed."""
-    path = [*([] if options else FORKS), ENVIRONMENT["PATH"]]
-    process = start(*command, cwd=cwd, env=ENVIRONMENT | {"PATH": os.pathsep.join(path)}, **options)
+    process = start(*command, cwd=cwd, **options)
     output, _ = process.communicate(timeout=600)
     assert bool(process.returncode) == fails, output
     assert "Traceback" not in output, output

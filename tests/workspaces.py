@@ -1,8 +1,10 @@
 """A small DVC workspace, and ways to drive it."""
 
+import os
 import re
 import shutil
 from itertools import product
+from pathlib import Path
 
 from ruamel.yaml import YAML
 
@@ -49,3 +51,12 @@ def write_colours(folder, colours=("red", "blue"), count=4):
 def commit(folder):
     shell("git", "add", "-A", cwd=folder)
     shell("git", "commit", "-m", "Results", cwd=folder)
+
+
+def copy_workspace(folder, target):
+    """The weights, which are read-only, are linked."""
+
+    def copy(file, to):
+        (os.link if Path(file).stat().st_size > 1 << 20 else shutil.copy2)(file, to)
+
+    return shutil.copytree(folder, target, copy_function=copy)

@@ -12,7 +12,7 @@ from objectplay.core.locations import in_workspace
 from objectplay.core.parallel import Pool
 from objectplay.core.settings import parse_yaml
 from objectplay.jobs import train
-from objectplay.params import FILE, Params
+from objectplay.params import FILE, Params, packaged
 from objectplay.stages import BOXES, BUILD, DIGESTS, LOCK, PIPELINE, RUN, SHARDS, STAMPS
 from objectplay.training.run_record import weights_digest
 from objectplay.training.settings import Model
@@ -49,7 +49,7 @@ def refuse_linked_outputs(*folders: Path) -> None:
 def refuse_unwatchable_params(params: Params) -> None:
     """DVC knows none of our defaults, and would find a key missing only when it reaches the stage."""
     typed = parse_yaml(FILE, FILE)
-    watched = (key for stage in stages.packaged()["stages"] for key in stages.declared(stage, "params"))
+    watched = (key for stage in packaged("dvcyaml")["stages"] for key in stages.declared(stage, "params"))
     keys = dict.fromkeys(stages.fill_in(key, params) for key in watched if "${key}" not in key)
     if not all(isinstance(name, str) for name in (typed.get("profile", ""), *typed.get("profiles", ()))):
         raise UserError(f"{FILE}: DVC needs a profile's name as text. Put it in quotes, in both places.")

@@ -161,3 +161,5 @@ def _link_to_dvc_cache(paths: Iterable[Path]) -> None:
             if filecmp.cmp(cached, path, shallow=False):
                 with atomic(path) as partial:
                     partial.hardlink_to(cached)
+            else:  # it is damaged, and DVC would put it in our file's place
+                Path(cached).unlink()

@@ -20,7 +20,7 @@ from objectplay.repro.preflight import is_outdated
 from objectplay.repro.run import NO_TRACKS, write_digests
 from objectplay.stages import BUILD, BUILDING, LOCK, PIPELINE, SHARDS, STAMPS, TRACKS
 from objectplay.upgrade.caches import adopt_crops, adopt_runs
-from objectplay.upgrade.declarations import upgrade_stages
+from objectplay.upgrade.declarations import upgrade_pipeline
 from objectplay.workspace.init import FILES, make_watchable
 
 
@@ -38,8 +38,7 @@ def upgrade() -> None:
     params, before = load(), {path: path.read_bytes() for path in (FILE, PIPELINE, LOCK) if path.exists()}
     if is_outdated(PIPELINE):
         _upgrade_settings()
-        with edited_yaml(PIPELINE) as tree:
-            upgrade_stages(tree)
+        upgrade_pipeline()
     is_edited = LOCK.exists() and FILE.stat().st_mtime > LOCK.stat().st_mtime and _is_uncommitted(FILE)
     with edited_yaml(FILE) as tree:
         _upgrade_params(tree, params)

@@ -1,11 +1,15 @@
 """Editing an earlier release's dvc.yaml entry by entry, so that a user's additions stay."""
 
 import re
+from copy import deepcopy
 from typing import Any
 
 from ruamel.yaml.comments import CommentedMap
 
-from objectplay.stages import name_of, packaged
+from objectplay.core.files import write_text
+from objectplay.core.settings import edited_yaml
+from objectplay.params import packaged
+from objectplay.stages import PIPELINE, name_of
 
 # By stage, the entries that it no longer has, or has with other options.
 DROPPED = {
@@ -19,11 +23,23 @@ DROPPED = {
 }
 
 
-def upgrade_stages(pipeline: CommentedMap) -> None:
-    stages, new = pipeline["stages"], packaged()
+def upgrade_pipeline() -> None:
+    old = PIPELINE.read_text("utf-8")
+    with edited_yaml(PIPELINE) as tree:
+        _upgrade_stages(tree)
+    text = PIPELINE.read_text("utf-8")
+    # ruamel.yaml hangs the comment before a stage on the last entry of the stage above.
+    for comment, key in re.findall(r"(?m)^((?: *#.*\n)+)(  [\w-]+:)", old):
+        if comment + key not in text:
+            text = text.replace(comment, "", 1).replace(f"\n{key}", f"\n{comment}{key}", 1)
+    write_text(PIPELINE, text)
+
+
+def _upgrade_stages(pipeline: CommentedMap) -> None:
+    stages, new = pipeline["stages"], deepcopy(packaged("dvcyaml"))
     if "track" not in stages:  # 0.1.0
         for name, before in (("track", "scan"), ("report", "evaluate")):
-            stages.insert(list(stages).index(before) + 1, name, new["stages"][name])
+            stages.insert(list(stages).index(before) + 1, name, deepcopy(new["stages"][name]))
     for field in ("metrics", "plots"):
         _merge(pipeline, new, field, [])
     for name in (name for name in new["stages"] if name in stages):

@@ -11,8 +11,8 @@ from typing import Any
 
 from objectplay.core.console import say
 from objectplay.core.errors import UserError
-from objectplay.core.settings import edited_yaml, parse_yaml
-from objectplay.params import FILE, TEMPLATE, apply, defaults, parse_overrides, resolve
+from objectplay.core.settings import edited_yaml
+from objectplay.params import FILE, TEMPLATE, apply, defaults, packaged, parse_overrides, resolve
 
 # In the source tree each of these is a link to the checkout's own file, so there is one copy.
 # They have other names there, or git and DVC would act on them.
@@ -46,7 +46,7 @@ def name_folders(typed: object, rates: list[int]) -> bool:
 def init(folder: Path, overrides: Sequence[str]) -> None:
     """Make a workspace, with the overrides written into its params.yaml."""
     changes = parse_overrides(overrides)
-    rates = resolve(parse_yaml(TEMPLATE / FILE, FILE), changes, "-S").crops.rates
+    rates = resolve(packaged(FILE.name), changes, "-S").crops.rates
     if taken := [name for name in FILES.values() if (folder / name).exists()]:
         raise UserError(f"{folder} already has {', '.join(taken)}. Choose a new folder.")
     if not shutil.which("git"):

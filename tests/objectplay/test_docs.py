@@ -4,7 +4,6 @@ import os
 import pickle
 import re
 import shutil
-import sys
 import textwrap
 
 import numpy as np
@@ -20,7 +19,7 @@ from tests.support import ROOT, build, cli, read_samples, shell, snippets
 
 ALONE = """
 import os, sys
-sys.modules.update(dict.fromkeys(["objectplay"]))
+sys.modules.update(dict.fromkeys(["objectplay", *(n for n in sys.modules if n.startswith("objectplay"))]))
 os.environ.update(HF_HOME=os.path.abspath("hf"), HF_HUB_OFFLINE="1")
 """
 STREAM, PAIRS, HUGGING_FACE, ONE_IMAGE = snippets(ROOT / "docs/shards.md")
@@ -33,7 +32,7 @@ def samples(shards, tmp_path):
 
 
 def run_alone(*code, cwd=None):
-    shell(sys.executable, "-c", "\n".join([ALONE, *code]), cwd=cwd)
+    shell("python", "-c", "\n".join([ALONE, *code]), cwd=cwd)
 
 
 def test_webdataset_with_workers_and_pairs_at_a_gap(samples, tmp_path):
@@ -150,7 +149,7 @@ def test_the_python_page_and_the_lightly_example(samples, run, tmp_path, capsys)
     assert np.linalg.norm(names["matrix"][0] - names["features"].numpy()) < 0.03 * names["features"].norm()
 
     example = ROOT / "examples/lightly_simclr.py"
-    losses = re.findall(r"loss (.*)", shell(sys.executable, example, "data/shards/3fps", 2))
+    losses = re.findall(r"loss (.*)", shell("python", example, "data/shards/3fps", 2))
     assert (
         len(example.read_text().splitlines()) < 30 and [0 < float(loss) < 20 for loss in losses] == [True] * 2
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from objectplay import revisions, stages
+from objectplay.params import packaged
 from objectplay.repro.stamps import stamp_of
 from objectplay.training.used_settings import flat
 from tests.support import ROOT, small
@@ -37,7 +38,7 @@ CHANGES = {
 
 
 def test_the_stages_of_dvc_yaml_have_code_and_no_comment_in_their_commands():
-    declared = stages.packaged()["stages"]
+    declared = packaged("dvcyaml")["stages"]
     for name, stage in revisions.STAGES.items():
         assert "#" not in declared[name].get("do", declared[name])["cmd"]
         for path in (ROOT.joinpath("objectplay", *module.split(".")) for module in stage.code):

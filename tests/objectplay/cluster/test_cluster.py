@@ -64,7 +64,7 @@ def test_the_same_bytes_though_a_worker_is_killed_midway(own_source, shards, das
 
 def test_a_killed_clients_rerun_keeps_finished_work(own_source, shards, dask, address, capsys):
     (dask.folder / "wait").touch()
-    process = start("objectplay", *BUILD, address, *overrides())
+    process = start("objectplay", *BUILD, address, *overrides(), real=True)
     wait_until(lambda: list(Path().glob(".shards.scratch/cache/crops-*/*.bin")), process)
     process.kill()
     process.communicate()
@@ -132,7 +132,7 @@ def test_workers_without_objectplay_and_a_scheduler_that_goes(own_source, tmp_pa
         with pytest.raises(UserError, match="lacks objectplay, or has another version"):
             cli(*BUILD, f"--cluster={bare.address}")
         bare.processes[1].kill()
-        process = start("objectplay", *BUILD, f"--cluster={bare.address}", *overrides())
+        process = start("objectplay", *BUILD, f"--cluster={bare.address}", *overrides(), real=True)
         assert process.stdout.readline().startswith("Waiting for")
         bare.scheduler.kill()
         said = process.communicate(timeout=120)[0]
@@ -161,7 +161,7 @@ def test_without_a_cluster_or_a_url_their_libraries_are_not_loaded(own_source):
 def test_the_client_says_when_its_last_worker_has_died(own_source, tmp_path):
     with dask_cluster(tmp_path / "lone", 1, **WORKER) as lone:
         (lone.folder / "die").touch()
-        process = start("objectplay", *BUILD, f"--cluster={lone.address}", *overrides())
+        process = start("objectplay", *BUILD, f"--cluster={lone.address}", *overrides(), real=True)
         with ThreadPoolExecutor(1) as pool:
             lines = pool.submit(
                 lambda: list(takewhile(lambda line: "Waiting for" not in line, process.stdout))

@@ -44,7 +44,8 @@ def test_damaged_crops_are_decoded_again(own_source, shards, capsys):
 
 
 @pytest.mark.parametrize("damage", [flip_a_byte, lambda path: path.write_text("")])
-def test_a_damaged_baseline_is_scored_again(shards, run, damage):
+def test_a_damaged_baseline_is_scored_again(shards, run, damage, monkeypatch):
+    monkeypatch.setenv("OBJECTPLAY_CACHE", "own")
     cli("evaluate", shards, "--run", run, "--out", "first")
     damage(next(user_cache("untrained").iterdir()))
     cli("evaluate", shards, "--run", run, "--out", "second")

@@ -5,7 +5,18 @@ import shutil
 
 import pytest
 
-from tests.support import ROOT, build, cli, epochs_in, read_json, read_samples, shell, start, tree, wait_until
+from tests.support import (
+    ROOT,
+    build,
+    cli,
+    epochs_in,
+    read_json,
+    read_samples,
+    shell,
+    start_dvc,
+    tree,
+    wait_until,
+)
 from tests.workspaces import commit, edit, make_workspace, repro, settings_of_run, write_colours
 
 
@@ -47,7 +58,7 @@ def test_an_experiment_with_a_transfer_stage(work):
 def test_a_gap_edited_during_pretrain_is_not_recorded(work):
     edit(work, {"profiles.toybox.epochs": 4})
     (work / "runs/pretrain/history.csv").unlink()
-    process = start("dvc", "repro", "pretrain", cwd=work)
+    process = start_dvc("repro", "pretrain", cwd=work)
     wait_until(lambda: epochs_in(work / "runs/pretrain/history.csv") >= 0, process)
     edit(work, {"pairs.gap": 2})
     assert "pairs changed while pretrain ran" in process.communicate()[0] and process.returncode
@@ -202,6 +213,7 @@ def test_a_rate_that_was_added_and_taken_back_with_git_stops_nothing(work):
     edit(work, {"crops.rates": [1, 2, 3]})
     repro(work, "shard")
     shell("git", "checkout", ".", cwd=work)
+    edit(work, {"evaluate.seed": 1})
     assert repro(work)[-1] == "evaluate"
 
 

@@ -10,13 +10,13 @@ import pytest
 from objectplay.core.files import read_csv
 from tests import support
 from tests.clips import make_clip
-from tests.support import epochs_in, read_json, replace_in, shell, start, wait_until
+from tests.support import epochs_in, read_json, replace_in, shell, start, start_dvc, wait_until
 from tests.workspaces import edit, repro, settings_of_run
 
 
 def after_the_stage(work, stage, act):
     """Act between the stage's end and DVC's record of it, while DVC is held still."""
-    process = start("dvc", "repro", "--single-item", stage, cwd=work)
+    process = start_dvc("repro", "--single-item", stage, cwd=work)
     dvc = psutil.Process(process.pid)
     wait_until(lambda: any("objectplay stage" in " ".join(c.cmdline()) for c in dvc.children()), process)
     dvc.suspend()
@@ -58,7 +58,7 @@ def test_a_changed_recipe_or_changed_weights_to_start_from_are_never_missed(work
     repro(work, "pretrain")
     shutil.rmtree(work / "start")
     (work / "other").rename(work / "start")
-    assert "Training on" in shell("dvc", "repro", "pretrain", cwd=work)
+    assert "initial weights" in shell("dvc", "repro", "pretrain", cwd=work)
     edit(work, {"model.weights": "runs/pretrain"})
     assert "Start from a copy" in shell("dvc", "repro", cwd=work, fails=True)
     assert (work / "runs/pretrain/encoder.pt").exists()
@@ -86,9 +86,9 @@ def test_a_run_that_dvc_was_killed_before_recording_is_used(work):
 def test_training_stops_with_a_killed_dvc_and_continues(work, devices, shell_name, monkeypatch):
     """DVC starts a stage through $SHELL. bash gives way to the stage, and dash stays as its parent."""
     monkeypatch.setitem(support.ENVIRONMENT, "SHELL", shutil.which(shell_name))
-    edit(work, {"epochs": 10, "devices": devices})
+    edit(work, {"epochs": 6, "devices": devices})
     (work / "runs/pretrain/history.csv").unlink()
-    process = start("dvc", "repro", "pretrain", cwd=work)
+    process = start("dvc", "repro", "--single-item", "pretrain", cwd=work, real=True)
     wait_until(lambda: epochs_in(work / "runs/pretrain/history.csv") >= 1, process)
     os.kill(process.pid, signal.SIGTERM)
     process.communicate()  # returns when the stage, which shares its output, has gone too
@@ -175,8 +175,9 @@ def test_shards_of_other_videos_than_were_scanned_last_are_refused(work):
 
 
 def test_settings_that_have_been_trained_come_back_without_scan_too(work):
-    edit(work, {"pairs.gap": 1})
-    repro(work, "--single-item", "pretrain")
-    edit(work, {"pairs.gap": "any"})
-    assert "Training on" not in shell("dvc", "repro", "--single-item", "pretrain", cwd=work)
-    assert settings_of_run(work)["pairs"]["gap"] == "any"
+    said = []
+    for gap in (1, 2, 1):
+        edit(work, {"pairs.gap": gap})
+        said.append(shell("dvc", "repro", "--single-item", "pretrain", cwd=work))
+    assert ["Training on" in one for one in said] == [True, True, False]
+    assert settings_of_run(work)["pairs"]["gap"] == 1

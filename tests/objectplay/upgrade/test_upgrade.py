@@ -16,7 +16,7 @@ from tests.support import (
     shell,
     tree,
 )
-from tests.workspaces import commit, edit, make_workspace, repro
+from tests.workspaces import commit, copy_workspace, edit, make_workspace, repro
 
 FIRST, SECOND = "5a55415", "7f8fd3a"
 STUDY = "seeds: 0\ntables: {a: {settings: {untrained: {epochs: 0}}}}\n"
@@ -61,14 +61,18 @@ def released(release, code, source, tmp_path_factory):
         (work / "studies/mine.yaml").write_text(STUDY)
         shell("objectplay", "study", "mine", cwd=work)
         commit(work)
-        for command in ("build videos --boxes=boxes.csv --out=s", "evaluate s --run=runs/pretrain --out=r"):
+        for command in (
+            "build videos --boxes=boxes.csv --out=s",
+            "pretrain s --out=p -Sprofiles.toybox.epochs=0",
+            "evaluate s --run=p --out=r",
+        ):
             shell("objectplay", *command.split(), cwd=work)
     return work
 
 
 @pytest.fixture
 def old(released, tmp_path):
-    return shutil.copytree(released, tmp_path / "old")
+    return copy_workspace(released, tmp_path / "old")
 
 
 def unordered(value):
@@ -149,8 +153,8 @@ def test_its_shards_and_runs_open_whole(old, run, tmp_path):
     assert (
         read_json(old / "results/metrics.json").items() <= read_json(tmp_path / "scored/metrics.json").items()
     )
-    cli("pretrain", old / "data/shards", "--out", old / "runs/pretrain", S=["epochs=3"])
-    assert (old / "runs/pretrain/encoder.pt").read_bytes() == (run / "encoder.pt").read_bytes()
+    cli("pretrain", old / "data/shards", "--out", old / "p", S=["epochs=3"])
+    assert (old / "p/encoder.pt").read_bytes() == (run / "encoder.pt").read_bytes()
 
 
 def test_what_its_commands_wrote_is_adopted_unless_it_has_been_edited(old, shards, run):

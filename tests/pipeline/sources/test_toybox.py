@@ -84,11 +84,12 @@ def stand_ins(tmp_path_factory):
 @pytest.fixture
 def sample(stand_ins, tmp_path, monkeypatch):
     folder, inspected = stand_ins
-    monkeypatch.setattr(scan, "inspect_video", lambda path: replace(inspected, content=str(path)))
+    monkeypatch.setattr(scan, "inspect_video", lambda path: replace(inspected, content=str(path), markers=[]))
 
     def sample(files, exclude=()):
         boxes(
             scan.scan(Inputs(videos=folder, boxes=files, exclude=exclude), version="", pool=Pool(1)),
+            "",
             [1, 3],
             Split(test_fraction=0.5, seed=0),
             tmp_path / "table",

@@ -72,7 +72,7 @@ def test_devices_trains_with_one_shard_and_survives_a_kill(own_source, tmp_path)
         "train.method=byol",
     )
     command = ["objectplay", "pretrain", "shards", "--out", "run", *changes]
-    process = start(*command)
+    process = start(*command, real=True)
     wait_until(lambda: epochs_in(tmp_path / "run/history.csv") >= 1, process)
     workers = psutil.Process(process.pid).children()
     process.kill()

@@ -40,13 +40,14 @@ def test_the_weights_move_at_the_rate_of_a_warm_up_and_then_a_cosine(shards):
     assert np.diff(places) == pytest.approx([0.5 / 3, 1 / 3, 0.5, *cosine], abs=1e-5)
 
 
-@pytest.mark.parametrize("method", ["simclr", "byol", "vicreg"])
-def test_each_method_learns_by_the_tuned_recipe_and_does_not_collapse(shards, method):
+@pytest.mark.parametrize(("method", "most"), [("simclr", 2.9), ("byol", 1.1), ("vicreg", 21.2)])
+def test_each_method_learns_by_the_tuned_recipe_and_does_not_collapse(shards, method, most):
+    """Without updates the losses stay at 4.5, 2.0 and 22.6. With them they reach 2.5, 0.9 and 20.8."""
     changes = ["epochs=4", "pairs.fps=3", "train.batch_size=26", "augment.hue=0", "augment.grayscale=0"]
     trainer = trainer_on(shards, *changes, "recipe=tuned", f"train.method={method}")
     history = [trainer.epoch(epoch, lambda: None) for epoch in range(4)]
-    assert history[-1].loss < 0.97 * history[0].loss
-    assert history[-1].accuracy > 200 / 51  # a view has 51 others to pick from
+    assert history[-1].loss < most and trainer.method.encoder.conv1.weight.grad.any()
+    assert np.mean([epoch.accuracy for epoch in history[1:]]) > 200 / 51  # a view has 51 others to pick from
     with torch.no_grad():
         images = trainer.augmenter.plain(next(trainer.images.batches([np.arange(0, 156, 5)])))
         assert spread(trainer.method.encoder.eval()(images)) > 0.3
