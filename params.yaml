@@ -96,9 +96,9 @@ train:
   zero_init: recipe
   # true: the encoder's batch norm keeps the statistics that it starts with.
   frozen_norm: recipe
-  # How far each of the encoder's tensors may move from its start, as a share of its norm. 0: no limit.
+  # How far each of the encoder's tensors may move from its first value, as a share of its norm. 0: no limit.
   max_drift: recipe
-  # With weights to start from: the share of the loss that keeps the features near those weights' own.
+  # With pretrained weights: the share of the loss that keeps the features near those weights' own.
   distil: recipe
   # The projection head: its linear layers, their hidden and last widths, and whether it has batch norm.
   head_layers: recipe

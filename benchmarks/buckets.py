@@ -1,13 +1,12 @@
 """Building from a bucket against building from this disk: python -m benchmarks.buckets FOLDER URL"""
 
-import shutil
 import sys
 from pathlib import Path
 
 import fsspec
 
 from benchmarks.cluster import video_sets
-from benchmarks.measure import cost_of_command, print_table
+from benchmarks.measure import cost_of_command, forget_builds, print_table
 
 
 def main(parent: Path, url: str) -> None:
@@ -18,7 +17,7 @@ def main(parent: Path, url: str) -> None:
             store.put_file(str(path), f"{url}/{folder.name}/{path.name}")
         seconds = []
         for videos in ("videos", f"{url}/{folder.name}"):
-            shutil.rmtree(folder / ".shards.scratch", ignore_errors=True)
+            forget_builds(folder)
             command = ["objectplay", "build", videos, "--boxes=boxes.csv", "--out=shards"]
             seconds += [cost_of_command(*command, cwd=folder).seconds for _ in ("first", "again")]
         rows.append([name, *(f"{figure:.1f}" for figure in seconds)])

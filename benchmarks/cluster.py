@@ -8,14 +8,13 @@ from pathlib import Path
 from distributed import LocalCluster
 
 from benchmarks import extraction, growth
-from benchmarks.measure import Cost, cost_of_command, interleave, print_table, ratio
+from benchmarks.measure import Cost, cost_of_command, forget_builds, interleave, print_table, ratio
 from objectplay.core.files import write_csv
 from objectplay.core.parallel import cores
 
 
 def build(folder: Path, address: str) -> Cost:
-    for name in ("shards", ".shards.scratch"):
-        shutil.rmtree(folder / name, ignore_errors=True)
+    forget_builds(folder)
     options = ["--boxes=boxes.csv", "--out=shards", f"--cluster={address}"]
     return cost_of_command("objectplay", "build", "videos", *options, cwd=folder)
 

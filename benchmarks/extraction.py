@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from benchmarks import extraction_peers as peers
-from benchmarks.measure import DATA, cost_of, interleave, print_table, ratio
+from benchmarks.measure import DATA, cost_of, forget_builds, interleave, print_table, ratio
 from objectplay.cli import app
 from objectplay.core.files import write_csv
 from objectplay.pipeline.media.crop import to_jpeg
@@ -87,7 +87,7 @@ def prepare(folder: Path, videos: list[Path]) -> None:
 
 
 def build(folder: Path, workers: int = 1) -> None:
-    shutil.rmtree(folder / ".shards.scratch", ignore_errors=True)
+    forget_builds(folder)
     paths = [f"{folder}/videos", f"--boxes={folder}/boxes.csv", f"--out={folder}/shards"]
     settings = "-Scrops={rates: [1, 3], size: 224, quality: 95}"
     app(["build", *paths, f"--workers={workers}", settings], standalone_mode=False)

@@ -1,4 +1,4 @@
-"""Each feature through each way in, on ETH-80 and at Toybox's size: python -m benchmarks.interfaces FOLDER"""
+"""Time by interface, on ETH-80 and at Toybox's size: python -m benchmarks.interfaces FOLDER"""
 
 import os
 import shlex
@@ -24,7 +24,7 @@ for split in ('train', 'test'):
 
 
 def commands(videos: Path, boxes: list[Path], cifar: Path) -> list[tuple[str, str, list[str]]]:
-    """Each feature, its way in and its command, in an order in which they can run."""
+    """Each feature, its interface and its command, in an order in which they can run."""
     build = ["objectplay", "build", str(videos), *(f"--boxes={path}" for path in boxes), "--out=shards"]
     python = [sys.executable, "-c"]
     lines = [
@@ -50,7 +50,9 @@ def commands(videos: Path, boxes: list[Path], cifar: Path) -> list[tuple[str, st
         ),
         ("features", "Python", [*python, FEATURES]),
     ]
-    return [(feature, way, shlex.split(c) if isinstance(c, str) else c) for feature, way, c in lines]
+    return [
+        (feature, interface, shlex.split(c) if isinstance(c, str) else c) for feature, interface, c in lines
+    ]
 
 
 def time_all(work: Path, videos: Path, boxes: list[Path], cifar: Path) -> dict[tuple[str, str], float]:
@@ -61,9 +63,11 @@ def time_all(work: Path, videos: Path, boxes: list[Path], cifar: Path) -> dict[t
     (work / "studies").mkdir()
     (work / "studies/one.yaml").write_text(STUDY)
     seconds = {}
-    for feature, way, command in commands(videos, boxes, cifar):
-        os.environ["OBJECTPLAY_CACHE"] = str(work / f"cache-{way}")  # so that no way gains by another's work
-        seconds[feature, way] = cost_of_command(*command, cwd=work).seconds
+    for feature, interface, command in commands(videos, boxes, cifar):
+        os.environ["OBJECTPLAY_CACHE"] = str(
+            work / f"cache-{interface}"
+        )  # so that none gains by another's work
+        seconds[feature, interface] = cost_of_command(*command, cwd=work).seconds
     return seconds
 
 
@@ -79,7 +83,7 @@ def main(folder: Path) -> None:
     }
     small, large = (time_all(folder / "interfaces", *inputs, cifar) for inputs in sets.values())
     print_table(
-        ["Feature", "Way in", *sets], ([*key, f"{small[key]:.1f}", f"{large[key]:.1f}"] for key in small)
+        ["Feature", "Interface", *sets], ([*key, f"{small[key]:.1f}", f"{large[key]:.1f}"] for key in small)
     )
 
 

@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shutil
 import statistics
 import subprocess
 import sysconfig
@@ -10,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from objectplay import revisions
 from objectplay.core import markdown
 
 DATA = Path(os.environ.get("OBJECTPLAY_DATA", Path(__file__).parents[2] / "shared/data")).absolute()
@@ -59,3 +61,13 @@ def ratio(above: Sequence[float], below: Sequence[float]) -> float:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     print(markdown.table(header, rows), end="\n\n", flush=True)
+
+
+def forget_builds(folder: Path) -> None:
+    """So that the next build into `folder`/shards starts with no scan, crop or shard."""
+    for name in ("shards", ".shards.scratch", ".cache"):
+        shutil.rmtree(folder / name, ignore_errors=True)
+    os.environ["OBJECTPLAY_CACHE"] = str(folder.absolute() / ".cache")
+    revisions.sources(
+        code for stage in revisions.STAGES.values() for code in stage.code
+    )  # parsed once a user

@@ -16,7 +16,7 @@ from pathlib import Path
 import imageio_ffmpeg
 import numpy as np
 
-from benchmarks.measure import DATA, cost_of, cost_of_command, print_table
+from benchmarks.measure import DATA, cost_of, cost_of_command, forget_builds, print_table
 from objectplay.core.files import read_json
 from objectplay.jobs import launch
 from objectplay.pipeline.sources import toybox
@@ -93,6 +93,7 @@ def main(folder: Path) -> None:
         make_videos(folder / "videos")
     work = folder / "workspace"
     shutil.rmtree(work, ignore_errors=True)
+    forget_builds(work.parent)
     profile = f"{{videos: {folder}/videos, boxes: [{BOXES[0]}, {BOXES[1]}], image_size: 32, epochs: 0}}"
     commands = {
         "objectplay --help": "objectplay --help",

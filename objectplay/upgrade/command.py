@@ -10,6 +10,7 @@ from typing import Any
 
 from dvc.repo import Repo
 
+from objectplay.core.cache import hashes
 from objectplay.core.console import say
 from objectplay.core.errors import UserError
 from objectplay.core.files import read_json, write_text
@@ -18,10 +19,12 @@ from objectplay.params import FILE, TEMPLATE, Params, load, recipe_values
 from objectplay.repro import stamps
 from objectplay.repro.preflight import is_outdated
 from objectplay.repro.run import NO_TRACKS, write_digests
-from objectplay.stages import BUILD, BUILDING, LOCK, PIPELINE, SHARDS, STAMPS, TRACKS
+from objectplay.stages import BUILD, BUILDING, LOCK, PIPELINE, RESULTS, SHARDS, STAMPS, TRACKS
 from objectplay.upgrade.caches import adopt_crops, adopt_runs
 from objectplay.upgrade.declarations import upgrade_pipeline
+from objectplay.upgrade.outputs import named_files
 from objectplay.workspace.init import FILES, make_watchable
+from objectplay.workspace.ownership import Record
 
 
 def upgrade() -> None:
@@ -36,25 +39,39 @@ def upgrade() -> None:
             f"`dvc checkout` first. To build everything anew instead, delete {LOCK}."
         )
     params, before = load(), {path: path.read_bytes() for path in (FILE, PIPELINE, LOCK) if path.exists()}
+    committed = _git("ls-files") - _git("diff", "--name-only", "--relative", "HEAD")
     if is_outdated(PIPELINE):
         _upgrade_settings()
         upgrade_pipeline()
-    is_edited = LOCK.exists() and FILE.stat().st_mtime > LOCK.stat().st_mtime and _is_uncommitted(FILE)
+    is_edited = LOCK.exists() and FILE.stat().st_mtime > LOCK.stat().st_mtime and FILE not in committed
     with edited_yaml(FILE) as tree:
         _upgrade_params(tree, params)
     if is_outdated(LOCK):
         with Repo() as repo:
             say(f"Finished runs that will not be trained again: {adopt_runs(repo)}.")
             adopt_crops(params)
+            _adopt_reports(repo, committed)
             _keep_shards(repo, params, is_edited)
     changed = ", ".join(str(path) for path in before if path.read_bytes() != before[path])
     say(f"Upgraded {changed}. Run `dvc repro`, and commit." if changed else "This workspace is up to date.")
 
 
-def _is_uncommitted(path: Path) -> bool:
-    return bool(
-        subprocess.run(["git", "diff", "--quiet", "HEAD", "--", path], capture_output=True).returncode
+def _git(*arguments: str) -> set[Path]:
+    return set(
+        map(Path, subprocess.run(["git", *arguments], capture_output=True, text=True).stdout.splitlines())
     )
+
+
+def _adopt_reports(repo: Any, committed: set[Path]) -> None:
+    """In a clone the files' dates tell nothing, but git or DVC has a copy of each."""
+    for folder in (RESULTS / "report", RESULTS, *Path("studies").glob("*/")):
+        paths = (path for path in named_files(folder, "report") if path.parent == folder)
+        stored = [path.name for path in paths if path in committed or repo.cache.local.exists(_md5(path))]
+        Record(folder, "report").end(hashes(folder, stored), obsolete=set())
+
+
+def _md5(path: Path) -> str:
+    return hashlib.md5(path.read_bytes()).hexdigest()
 
 
 def _upgrade_params(tree: dict[str, Any], params: Params) -> None:
@@ -91,7 +108,7 @@ def _keep_shards(repo: Any, params: Params, is_edited: bool) -> None:
     listings = (Path(repo.cache.local.oid_to_path(made[path])) for path in made if "shards" in path)
     listed = "".join(path.read_text() for path in listings if path.exists())
     indexes = [path for rate in params.crops.rates if (path := SHARDS / f"{rate}fps/index.json").exists()]
-    is_current &= all(hashlib.md5(index.read_bytes()).hexdigest() in listed for index in indexes)
+    is_current &= all(_md5(index) in listed for index in indexes)
     if "shard" in lock:  # 0.1.0
         with edited_yaml(LOCK) as tree:
             del tree["stages"]["shard"]

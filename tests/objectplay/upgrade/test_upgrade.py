@@ -1,5 +1,6 @@
 """What each earlier release wrote, made here by its own code from git's history."""
 
+import os
 import shutil
 import subprocess
 
@@ -134,6 +135,14 @@ def test_an_upgrade_does_not_vouch_for_shards_of_other_videos(old, code, scanned
     shutil.rmtree(old / "others")
     shell("objectplay", "upgrade", cwd=old)
     assert "where the videos are" in shell("objectplay", "study", "mine", cwd=old, fails=True)
+
+
+def test_in_a_clone_the_reports_are_adopted_whatever_their_dates(old):
+    for number, path in enumerate(sorted(old.glob("studies/mine/*.*"))):
+        os.utime(path, (number, 100 * number))
+    shell("objectplay", "upgrade", cwd=old)
+    recorded = read_json(old / "studies/mine/.objectplay-report.json")
+    assert set(recorded) == {path.name for path in old.glob("studies/mine/[rt]*.*")}
 
 
 def test_a_clone_is_told_to_fetch_its_results_first(old):
