@@ -61,7 +61,7 @@ class Record:
         """When they have been, and the obsolete ones are deleted or, if changed, left to the user."""
         kept = {name: sums for name, sums in self.files.items() if name not in obsolete}
         self._write(kept | {name: [checksum] for name, checksum in new.items()})
-        if isinstance(self.folder, Url):  # so that they need not be downloaded to be recognised
+        if len(new) > 1:  # so that a result is not read, or downloaded, only to be recognised
             hashes(self.folder, new, sha256_of=lambda path: new[path.name])
 
     def _write(self, files: dict[str, list[str]]) -> None:
