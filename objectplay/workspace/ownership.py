@@ -12,6 +12,8 @@ from objectplay.core.locations import Location
 from objectplay.core.url import Url
 from objectplay.upgrade.outputs import adopt
 
+_EDITED, _UNRECORDED = "it has changed since objectplay wrote it", "objectplay has no record of it"
+
 
 class Record:
     """A hidden file with the name and SHA-256 of each file that one job wrote into the same folder.
@@ -25,19 +27,15 @@ class Record:
         if not self.path.is_file():
             self.files = {name: [checksum] for name, checksum in adopt(folder, job).items()}
             return
-        with suppress(ValueError):  # a damaged record vouches for nothing
-            self.files = {
-                name: sums for name, sums in json.loads(self.path.read_bytes()).items() if "/" not in name
-            }
+        with suppress(ValueError, AttributeError):  # a damaged record vouches for nothing
+            stored = json.loads(self.path.read_bytes())
+            self.files = {name: sums for name, sums in stored.items() if "/" not in name}
 
     @cached_property
     def unchanged(self) -> dict[str, str]:
         """The files that are as we wrote them, with their hashes."""
-        return {
-            name: found
-            for name, found in hashes(self.folder, self.files).items()
-            if found in self.files[name]
-        }
+        found = hashes(self.folder, self.files)
+        return {name: found[name] for name in found if found[name] in self.files[name]}
 
     def refuse_to_replace(self, names: Iterable[str]) -> None:
         """Refuse if the user has a file under one of these names."""
@@ -45,11 +43,7 @@ class Record:
         for name in names:
             path = self.folder / name
             if self.folder.is_file() or ((path.exists() or path.is_symlink()) and name not in self.unchanged):
-                why = (
-                    "it has changed since objectplay wrote it"
-                    if name in self.files
-                    else "objectplay has no record of it"
-                )
+                why = _EDITED if name in self.files else _UNRECORDED
                 problems.append(f"{path} is in the way: {why}.")
         refuse_if_any(problems, "Move or delete it, or choose another output.")
 
