@@ -65,9 +65,9 @@ def agreement(encoder: Encoder, train: Samples, test: Samples) -> float:
     features = encoder.augmented_features(shard_reader(train, encoder.size), subset, copies).cpu()
     queries = encoder.features(shard_reader(test, encoder.size), np.arange(len(test))).cpu()
     ours = fit_linear_probe(features, torch.tensor(labels), len(train.shards.index["classes"]), PROBE_C)
-    known, asked = ((values - ours.centre) / ours.scale for values in (features.flatten(0, 1), queries))
+    gallery, asked = ((values - ours.centre) / ours.scale for values in (features.flatten(0, 1), queries))
     theirs = LogisticRegression(C=PROBE_C / len(copies), max_iter=2000).fit(
-        known, np.tile(labels, len(copies))
+        gallery, np.tile(labels, len(copies))
     )
     return 100 * float(np.mean(theirs.predict(asked) == ours.predict(queries).numpy()))
 

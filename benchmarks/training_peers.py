@@ -113,9 +113,9 @@ def _labels(batches: Batches, device: Hardware) -> torch.Tensor:
 
 
 def bare_model(
-    batches: Batches, start: Backbone, settings: Pretraining, device: Hardware, *, compiled: bool
+    batches: Batches, backbone: Backbone, settings: Pretraining, device: Hardware, *, compiled: bool
 ) -> Callable:
-    size, method = settings.image_size, make_network(start, settings.train, batches.classes).method
+    size, method = settings.image_size, make_network(backbone, settings.train, batches.classes).method
     views = torch.randn(batches.views * batches.size, 3, size, size)
     views = views.to(device.device, device.precision, memory_format=torch.channels_last)
     if compiled:

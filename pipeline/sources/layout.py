@@ -11,7 +11,7 @@ from objectplay.pipeline.settings import layout_pattern
 
 # What data sets call the pictures within a sequence's folder: MVImgNet and CO3D, MOT, and uCO3D.
 PICTURES_OF_A_SEQUENCE = ("images", "img1", "rgb_video")
-_SPLIT = re.compile(r"train|test|val|valid|validation", re.IGNORECASE)
+_SPLITS = {"train", "test", "val", "valid", "validation"}
 _NUMBERED = re.compile(r"(\D+?)([ _-]?)\d{1,3}")
 _GENERIC = re.compile(
     r"c|class|category|label|obj(ect)?|item|instance|img|vid(eo)?|clip|seq(uence)?", re.IGNORECASE
@@ -57,9 +57,12 @@ def other_layout(stems: Iterable[str]) -> str:
     """Why these paths are plainly not CLASS/OBJECT, with the layout that fits. Empty where they may be."""
     paths = [parts for parts in map(own_parts, set(stems)) if len(parts) > 1]
     tops = sorted({parts[0] for parts in paths})
-    if {"train", "test"} & set(map(str.lower, tops)) and all(_SPLIT.fullmatch(top) for top in tops):
-        rest = "{class}/{object}" if all(len(parts) > 2 for parts in paths) else "{object}"
-        return f'{tops[0]}/ looks like a split, not a class. Set the layout to "{{split}}/{rest}"'
+    depth = min(map(len, paths), default=0)
+    for level, above in enumerate(("", "*/" if depth > 3 else "{class}/")):
+        names = {parts[level].lower() for parts in paths if parts[level + 1 :]}
+        if names >= {"train", "test"} or (names and names <= _SPLITS):
+            layout = above + "{split}/" + "{class}/" * (depth > level + 2) + "{object}"
+            return f'{min(names & _SPLITS)}/ looks like a split. Set the layout to "{layout}"'
     numbered = [_NUMBERED.fullmatch(top) for top in tops]
     if tops and all(match and not _GENERIC.fullmatch(match[1]) for match in numbered):
         layout = f"{{class}}{numbered[0][2]}{{object}}" if numbered[0] and numbered[0][2] else "{object}"

@@ -39,7 +39,8 @@ def list_objects(inputs: Inputs, videos: VideoFolder, problems: list[str]) -> Li
             every.append(_from_path(name, videos))
         except UserError as error:
             problems.extend([] if name in excluded else [str(error)])
-    if unnamed and all(not one.class_name for one in every if not one.rows):
+    by_path = [one for one in every if one.is_fix or not one.rows]
+    if inputs.keyword and by_path and not any(one.class_name for one in by_path):
         every = _with_own_classes(every)
     kept = [one for one in every if one.video not in excluded]
     problems.extend(contradictions(kept))
@@ -81,7 +82,8 @@ def _with_fixes_labelled(annotations: list[Annotation], videos: VideoFolder) -> 
         others = named[fix.video]
         if fix.object in others or max(len(others), len(fixed[fix.video])) > 1:
             return replace(others.get(fix.object, fix), rows=fix.rows)
-        return replace(next(iter(others.values()), None) or _from_path(fix.video, videos), rows=fix.rows)
+        own = next(iter(others.values()), None) or replace(_from_path(fix.video, videos), is_fix=True)
+        return replace(own, rows=fix.rows)
 
     return [labelled(one) if one.is_fix else one for one in annotations]
 

@@ -1,5 +1,6 @@
 """The box table: our own format, which `track` and the review page write too."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
@@ -75,7 +76,9 @@ def read(paths: Sequence[Location], videos: VideoFolder, problems: list[str]) ->
     )
     # The review page names its file so, and gives it a box_source column but none of the model's boxes.
     of_model = any(row.box and row.source != "annotated" for one in found for row in one.rows)
-    is_fix = "fixes" in paths[0].name.lower() or ("box_source" in columns and not of_model)
+    is_fix = bool(re.search("(?<![a-z])fixes", paths[0].name.lower())) or (
+        "box_source" in columns and not of_model
+    )
     return [replace(one, is_fix=is_fix) for one in found]
 
 

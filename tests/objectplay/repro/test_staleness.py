@@ -86,7 +86,7 @@ def test_a_run_that_dvc_was_killed_before_recording_is_used(work):
 def test_training_stops_with_a_killed_dvc_and_continues(work, devices, shell_name, monkeypatch):
     """DVC starts a stage through $SHELL. bash gives way to the stage, and dash stays as its parent."""
     monkeypatch.setitem(support.ENVIRONMENT, "SHELL", shutil.which(shell_name))
-    edit(work, {"epochs": 6, "devices": devices})
+    edit(work, {"epochs": 8, "devices": devices})
     (work / "runs/pretrain/history.csv").unlink()
     process = start("dvc", "repro", "--single-item", "pretrain", cwd=work, real=True)
     wait_until(lambda: epochs_in(work / "runs/pretrain/history.csv") >= 1, process)

@@ -99,6 +99,8 @@ def test_videos_that_only_open_with_one_title_may_lie_in_both_splits(tmp_path):
     [
         ("cow_01/equator cow_01/low cow_02/low", "{class}_{object}", {"cow_01", "cow_02"}),
         ("train/cat/a test/cat/b", "{split}/{class}/{object}", {"cat_a", "cat_b"}),
+        ("cat/train/a cat/test/b", "{class}/{split}/{object}", {"cat_a", "cat_b"}),
+        ("train/a car/b", "", {"train_a", "car_b"}),
         ("mug/red_1 mug/red_2 mug/blue_1", "{class}/{object}_*", {"mug_red", "mug_blue"}),
         ("cow/cow_01_high cow/cow_01_low cow/cow_02_low", "{class}/{object}_*", {"cow_01", "cow_02"}),
         ("mug/1 mug/2", "", {"mug_1", "mug_2"}),

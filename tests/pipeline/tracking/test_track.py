@@ -168,3 +168,12 @@ def test_a_fix_corrects_boxes_and_names_nothing(model, name, column, cell):
     samples = read_samples(Path("shards/3fps"))
     assert {sample["object"] for sample in samples} == {"mug_red", "mug_blue"}
     assert [sample["video"] for sample in samples if sample["box_source"] == "annotated"] == ["mug/red-b.mp4"]
+
+
+def test_a_fix_of_the_only_video_that_no_box_file_names(model):
+    for number, name in enumerate("ab"):
+        write_scene(Path(f"videos/{name}.mp4"), count=13, grey=100 + number)
+    write_boxes(Path("prefixes.csv"), [("a.mp4", "mug", "red", 0, *red_box(0))])
+    write_boxes(Path("fixes.csv"), [(f"{n}.mp4", "old", n, 4, *red_box(4)) for n in "ab"])
+    cli("build", "videos", "--boxes=auto", "--boxes=prefixes.csv", "--boxes=fixes.csv", "--out=shards")
+    assert {sample["object"] for sample in read_samples(Path("shards/3fps"))} == {"mug_red", "b_b"}

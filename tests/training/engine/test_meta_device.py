@@ -47,7 +47,7 @@ class Watch(TorchDispatchMode):
 
 
 @pytest.mark.parametrize(
-    ("change", "transform", "room"),
+    ("change", "transform", "free"),
     [
         ("train.method=simclr", augment.transform, 1 << 30),
         ("train.false_negatives=ignore", augment.transform_in_two_passes, 0),
@@ -58,11 +58,11 @@ class Watch(TorchDispatchMode):
     ],
 )
 def test_no_operation_mixes_devices_and_the_host_waits_once_an_epoch(
-    shards, run, monkeypatch, change, transform, room
+    shards, run, monkeypatch, change, transform, free
 ):
     monkeypatch.setattr(sys.modules["torch.optim.sgd"], "_device_dtype_check_for_fused", lambda weights: None)
     monkeypatch.setattr(augment, "transform", transform)
-    monkeypatch.setattr(hardware, "CPU_CACHE_BYTES", room)
+    monkeypatch.setattr(hardware, "CPU_CACHE_BYTES", free)
     trainer = trainer_on(shards, *change.format(run=run).split(), "train.batch_size=30", hardware=META)
     waits_by_step = []
     with Watch() as watch:

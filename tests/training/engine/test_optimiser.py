@@ -64,7 +64,7 @@ def test_in_fp16_muon_unscales_and_skips_a_step_that_overflows():
 
 
 @pytest.mark.parametrize(("size", "millions"), [(16, 2), (32, 4), (64, 11)])
-def test_training_the_live_taps_alone_is_training_the_whole_network(size, millions):
+def test_training_the_cropped_kernels_is_training_the_whole_network(size, millions):
     torch.manual_seed(0)
     whole, images = make_resnet18().double(), torch.randn(4, 3, size, size, dtype=torch.float64)
     live = deepcopy(whole).float()
