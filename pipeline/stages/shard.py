@@ -39,7 +39,11 @@ def shard(boxes: Path, crops: Path, out: Path, rates: Sequence[int]) -> None:
     for name in places.column_names:
         table = table.append_column(name, places[name])
     of_row = table["rate"].to_numpy()
-    with progress("shard", int(np.isin(of_row, rates).sum())) as advance:
+    wanted = np.isin(of_row, rates)
+    for name in table["file"].filter(wanted).unique().to_pylist():
+        if not is_intact(file := crops / crop_files.FOLDER / name):
+            raise UserError(f"{file} is damaged. Run `dvc repro --force extract` where the videos are.")
+    with progress("shard", int(wanted.sum())) as advance:
         for rate in rates:
             folder = out / f"{rate}fps"
             folder.mkdir(parents=True)
@@ -78,10 +82,6 @@ def _with_jpegs(table: pa.Table, crops: Path) -> Iterator[tuple[dict[str, Any], 
     """Each sample's row, and its JPEG from the folder of crop files."""
     rows = (row for batch in table.to_batches(1024) for row in batch.to_pylist())
     for name, of_file in groupby(rows, itemgetter("file")):
-        if not is_intact(crops / name):
-            raise UserError(
-                f"{crops / name} is damaged. Run `dvc repro --force extract` where the videos are."
-            )
         with (crops / name).open("rb") as file:
             for row in of_file:
                 yield row, os.pread(file.fileno(), row["size"], row["offset"])
