@@ -70,8 +70,9 @@ def run(expected: dict[str, str], packed: bytes) -> tuple[list[Any], dict[Path, 
 
 def accept(outcomes: list[Any], copies: dict[Path, str], worker: str) -> list[Any]:
     """On the client. A video that has other dates on the worker is a copy, and must have the same content."""
-    for path in (path for path in copies if copies[path] != video_fingerprint(path)):
-        raise Fatal(f"{worker}: {path} differs from the client's. {SAME_VIDEOS}")
+    for path, on_worker in copies.items():
+        if on_worker != video_fingerprint(path):
+            raise Fatal(f"{worker}: {path} differs from the client's. {SAME_VIDEOS}")
     return outcomes
 
 

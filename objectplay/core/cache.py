@@ -151,7 +151,10 @@ class Cache:
     def keep_only(self, paths: Iterable[Path]) -> None:
         kept = set(paths)
         for path in set(self.folder.iterdir()) - kept:
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
 
 
 def is_intact(path: Path) -> bool:

@@ -17,12 +17,12 @@ def say(message: str) -> None:
 
 
 @contextmanager
-def progress(title: str, total: int, *, done: int = 0, show: bool = True) -> Iterator[Callable[..., None]]:
+def progress(title: str, total: int, *, done: int = 0) -> Iterator[Callable[..., None]]:
     """Yield `advance(count=1, note=None)`. A terminal gets a bar, a log a line now and then.
 
     Without a title, nothing is shown.
     """
-    left, show = TimeRemainingColumn(elapsed_when_finished=True), show and bool(title)
+    left, show = TimeRemainingColumn(elapsed_when_finished=True), bool(title)
     bar = Progress(
         TextColumn(title, markup=False),
         BarColumn(),

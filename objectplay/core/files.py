@@ -69,3 +69,9 @@ def sha256(path: Location) -> str:
     for chunk in chunks(path):
         checksum.update(chunk)
     return checksum.hexdigest()
+
+
+def md5(path: Path) -> str:
+    """As DVC knows a file."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "md5").hexdigest()

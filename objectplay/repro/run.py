@@ -1,7 +1,6 @@
 """Running one stage for DVC: stamp, lock, run, check, publish."""
 
 import filecmp
-import hashlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -10,7 +9,7 @@ from objectplay import revisions, stages
 from objectplay.core.atomic import atomic
 from objectplay.core.console import say
 from objectplay.core.errors import NoVideos, UserError
-from objectplay.core.files import digest, fingerprint, read_json, write_text
+from objectplay.core.files import digest, fingerprint, md5, read_json, write_text
 from objectplay.core.locations import signature
 from objectplay.jobs import build, launch, train
 from objectplay.params import Params, load
@@ -156,8 +155,8 @@ def _link_to_dvc_cache(paths: Iterable[Path]) -> None:
     with Repo() as repo:
         cache = repo.cache.local
     for path in list(paths) if cache.cache_types[0] == "hardlink" else ():
-        with suppress(OSError), path.open("rb") as file:  # DVC may lack it, or keep it on another disk
-            cached = cache.oid_to_path(hashlib.file_digest(file, "md5").hexdigest())
+        with suppress(OSError):  # DVC may lack it, or keep it on another disk
+            cached = cache.oid_to_path(md5(path))
             if filecmp.cmp(cached, path, shallow=False):
                 with atomic(path) as partial:
                     partial.hardlink_to(cached)

@@ -1,6 +1,5 @@
 """The upgrade command: bringing a workspace of an earlier release up to date, in place."""
 
-import hashlib
 import os
 import re
 import subprocess
@@ -13,7 +12,7 @@ from dvc.repo import Repo
 from objectplay.core.cache import hashes
 from objectplay.core.console import say
 from objectplay.core.errors import UserError
-from objectplay.core.files import read_json, write_text
+from objectplay.core.files import md5, read_json, write_text
 from objectplay.core.settings import edited_yaml, parse_yaml
 from objectplay.params import FILE, TEMPLATE, Params, load, recipe_values
 from objectplay.repro import stamps
@@ -66,12 +65,8 @@ def _adopt_reports(repo: Any, committed: set[Path]) -> None:
     """In a clone the files' dates tell nothing, but git or DVC has a copy of each."""
     for folder in (RESULTS / "report", RESULTS, *Path("studies").glob("*/")):
         paths = (path for path in named_files(folder, "report") if path.parent == folder)
-        stored = [path.name for path in paths if path in committed or repo.cache.local.exists(_md5(path))]
+        stored = [path.name for path in paths if path in committed or repo.cache.local.exists(md5(path))]
         Record(folder, "report").end(hashes(folder, stored), obsolete=set())
-
-
-def _md5(path: Path) -> str:
-    return hashlib.md5(path.read_bytes()).hexdigest()
 
 
 def _upgrade_params(tree: dict[str, Any], params: Params) -> None:
@@ -108,7 +103,7 @@ def _keep_shards(repo: Any, params: Params, is_edited: bool) -> None:
     listings = (Path(repo.cache.local.oid_to_path(made[path])) for path in made if "shards" in path)
     listed = "".join(path.read_text() for path in listings if path.exists())
     indexes = [path for rate in params.crops.rates if (path := SHARDS / f"{rate}fps/index.json").exists()]
-    is_current &= all(_md5(index) in listed for index in indexes)
+    is_current &= all(md5(index) in listed for index in indexes)
     if "shard" in lock:  # 0.1.0
         with edited_yaml(LOCK) as tree:
             del tree["stages"]["shard"]

@@ -63,10 +63,10 @@ def _from_path(video: str, videos: VideoFolder) -> Annotation:
 def _show_labels(found: list[Annotation], layout: str) -> Iterator[str]:
     """Say what the paths were taken for. Yields the problem, if they plainly mean something else."""
     counts = [len({getattr(one, key) for one in found} - {""}) for key in ("video", "object", "class_name")]
-    for one in found[:1]:
-        example = f"{one.video} shows {one.object}" + f", of the class {one.class_name}" * bool(
-            one.class_name
-        )
+    if found:
+        first = found[0]
+        of_class = f", of the class {first.class_name}" if first.class_name else ""
+        example = f"{first.video} shows {first.object}{of_class}"
         say("From the paths: {:,} videos, {:,} objects, {:,} classes. {}.".format(*counts, example))
     if not layout and (other := other_layout(stem(one.video) for one in found)):
         yield f'{other}. If the paths do say class and object, set it to "{{class}}/{{object}}".'
@@ -76,7 +76,10 @@ def _with_fixes_labelled(annotations: list[Annotation], videos: VideoFolder) -> 
     """A fix corrects boxes. Its names, which may be outdated, only tell apart the objects of one video."""
     named, fixed = defaultdict[str, dict[str, Annotation]](dict), defaultdict[str, set[str]](set)
     for one in annotations:
-        fixed[one.video].add(one.object) if one.is_fix else named[one.video].setdefault(one.object, one)
+        if one.is_fix:
+            fixed[one.video].add(one.object)
+        else:
+            named[one.video].setdefault(one.object, one)
 
     def labelled(fix: Annotation) -> Annotation:
         others = named[fix.video]

@@ -32,7 +32,7 @@ class VideoFolder:
 
     def __init__(self, root: Location, layout: str = "") -> None:
         self.root, self.layout = root, layout
-        self.labelled: dict[str, Labels] = {}  # the videos whose paths have been asked for labels
+        self.labelled: set[str] = set()  # the videos whose paths have been asked for labels
 
     @cached_property
     def names(self) -> list[str]:
@@ -45,7 +45,9 @@ class VideoFolder:
         return found
 
     def labels(self, video: str) -> Labels:
-        return self.labelled.setdefault(video, labels_of(stem(video), self.layout))
+        labels = labels_of(stem(video), self.layout)
+        self.labelled.add(video)
+        return labels
 
     def is_alone(self, video: str) -> bool:
         return self._videos_in[PurePosixPath(video).parent] == 1

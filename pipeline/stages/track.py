@@ -65,9 +65,8 @@ def follow_all(
             tracks.setdefault(key, track)
     files = cache.find(tracks)
     todo = [(key, track, manifest.videos[track.video]) for key, track in tracks.items() if key not in files]
-    todo.sort(
-        key=lambda item: -item[2].seconds()[-1]
-    )  # so that no core is left alone with a long one at the end
+    # The longest first, so that no core is left alone with one at the end.
+    todo.sort(key=lambda item: -item[2].seconds()[-1])
     say(f"Tracking {len({track.video for _, track, _ in todo})} of {len(manifest.videos)} videos.")
     if not videos.is_dir():
         raise NoVideos(f"{videos}: no such video folder. Correct the path, or attach its disk.")

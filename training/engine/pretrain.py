@@ -75,7 +75,7 @@ def pretrain(shards: Shards, backbone: Backbone, settings: Pretraining, saving: 
 
         saved_at = time.perf_counter()
         with progress(
-            "pretrain", settings.epochs * steps, done=len(history) * steps, show=ranks.is_main
+            "pretrain" if ranks.is_main else "", settings.epochs * steps, done=len(history) * steps
         ) as advance:
             for epoch in range(len(history), settings.epochs):
                 result = trainer.epoch(epoch, advance)

@@ -60,7 +60,7 @@ class Encoder:
         parts = [slice(start, start + batch) for start in range(0, len(numbers), batch)]
         images = Images(read, self.size, self.hardware, batch=batch).batches(numbers[part] for part in parts)
         features = torch.empty((len(copies), len(numbers), self.width), device=self.hardware.device)
-        with progress("features", len(numbers), show=show) as advance, self.hardware.autocast():
+        with progress("features" if show else "", len(numbers)) as advance, self.hardware.autocast():
             for part, pixels in zip(parts, images, strict=True):
                 for copy, draws in enumerate(copies):
                     views = self._augmenter(pixels, draws[part]) if draws else self._augmenter.plain(pixels)
