@@ -94,7 +94,7 @@ stages:
       - runs/pretrain/dvclive
 
   evaluate:
-    desc: Score the frozen encoder on unseen objects, by linear probe and kNN.
+    desc: Score the frozen encoder on unseen objects. For the task objects, make a recogniser and score that.
     cmd: objectplay stage evaluate
     deps:
       - data/shards
@@ -116,6 +116,7 @@ stages:
       - results/confusion.png
       - results/neighbours.png
       - results/.objectplay-evaluate.json
+      - runs/recogniser
     metrics:
       - results/metrics.json:
           cache: false

@@ -4,6 +4,8 @@ profile: demo
 # What goes with a data set. Copy a block for your own.
 profiles:
   demo:
+    # classes: name the class of objects never seen, as in the paper. objects: tell the filmed objects apart.
+    task: classes
     # The video folder. data/demo is rendered when it is first needed.
     videos: data/demo
     # The box files. For videos without any: auto, which tracks each object, or whole.
@@ -42,11 +44,12 @@ crops:
   # JPEG quality, 1 to 100.
   quality: 95
 
-# By object, within each class; only where the box files give no split.
+# Only where the box files give no split.
 split:
   # The share of each class's objects that is kept for testing; at least one object.
+  # The task objects holds out a video of each object instead, or this share of its only one.
   test_fraction: 0.1
-  # Picks the test objects.
+  # Picks the test objects, or videos.
   seed: 0
 
 # Train on part of the training objects. It needs no new shards, and the test objects stay as they are.
@@ -59,10 +62,11 @@ subset:
   # Picks the objects and videos: a number, or train for train.seed.
   seed: train
 
+# From here on, `recipe` is the value that the profile's recipe and task give. Any other value wins over it.
 pairs:
   # The positive is the same frame (self), or another frame of the same
-  # video (transform), object (object) or class (class).
-  positive: transform
+  # video (transform, as in paper and tuned), object (object) or class (class).
+  positive: recipe
   # Which shards to train on: one of crops.rates.
   fps: 1
   # Seconds between the two frames of a transform pair, or any.
@@ -71,19 +75,20 @@ pairs:
   mode: range
 
 model:
-  # resnet18, which is torchvision's, or the name of any model of timm.
-  backbone: resnet18
-  # none, pretrained (from the Hugging Face hub), or the folder of an earlier run.
-  weights: none
+  # resnet18 (torchvision's, as in paper and tuned), or the name of any model of timm.
+  backbone: recipe
+  # none (as in paper and tuned), pretrained (from the Hugging Face hub), or the folder of an earlier run.
+  weights: recipe
 
-# Here and in augment, `recipe` is the value of the profile's recipe. Any other value wins over it.
 train:
-  # simclr, byol, vicreg, or the supervised baseline.
-  method: simclr
+  # simclr (as in paper and tuned), byol, vicreg, supervised (by class) or cosine_softmax (by object).
+  method: recipe
   # Sets the first weights, the pairs and the augmentations.
   seed: 0
   # Pairs in a step, over all devices together.
   batch_size: recipe
+  # 0: an epoch is one pass over the images. Otherwise it draws so many of each object.
+  images_per_object: recipe
   # sgd, adamw or muon.
   optimiser: recipe
   # The peak learning rate.
@@ -105,7 +110,7 @@ train:
   head_width: recipe
   head_outputs: recipe
   head_norm: recipe
-  # simclr: the temperature of the NT-Xent loss.
+  # simclr and cosine_softmax: the temperature of the loss.
   temperature: recipe
   # simclr: keep, as in the paper, or ignore the negatives from the anchor's own video, object or class.
   false_negatives: keep
@@ -133,6 +138,10 @@ augment:
   shift: recipe
   # The chance of a horizontal flip.
   flip: recipe
+  # The largest rotation, in degrees.
+  rotate: recipe
+  # The chance that the object is cut out by its mask, and pasted small on a synthetic background.
+  paste: recipe
 
 evaluate:
   # The share of the training images whose labels the linear probe sees.

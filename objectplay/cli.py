@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import sys
+import warnings
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from objectplay.workspace.outputs import Output
 
 app = Typer(
-    help="From videos of objects to WebDataset shards, a SimCLR encoder and its evaluation.",
+    help="From videos of objects to WebDataset shards, an encoder, its evaluation and a recogniser.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -86,20 +87,58 @@ def _publishing(out: "Location", job: str, *, is_file: bool = False) -> "Abstrac
     return publishing(out.parent, job, out) if is_file else publishing(out, job)
 
 
-def _at_own_rate(shards: "Location", overrides: list[str] | None) -> "Params":
-    """One rate's folder stands for its pairs.fps."""
-    from objectplay.training.data.index import named_rate
+def _for_shards(shards: "Location", overrides: list[str] | None) -> "Params":
+    """The shards' task stands for the profile's, and one rate's folder for pairs.fps."""
+    from objectplay.training.data.index import named_rate, task_at
 
     rate = named_rate(shards)
-    return _params([f"pairs.fps={rate}"] * bool(rate) + (overrides or []))
+    return _params([f"task={task_at(shards)}", *[f"pairs.fps={rate}"] * bool(rate), *(overrides or [])])
 
 
 @app.command()
-def init(folder: Annotated[Path, Argument(metavar="DIR")], overrides: Overrides = None) -> None:
+def init(
+    folder: Annotated[Path, Argument(metavar="DIR")],
+    videos: Annotated[
+        str | None,
+        Option(metavar="FOLDER", help="Videos or photographs of your objects, to tell those apart."),
+    ] = None,
+    overrides: Overrides = None,
+) -> None:
     """Make a git and DVC repository in which `dvc repro` works."""
+    from objectplay.params import parse_overrides
     from objectplay.workspace.init import init
 
-    init(folder, overrides or [])
+    changes = parse_overrides(overrides or [])
+    if videos:
+        from objectplay.workspace.own_objects import profile_for
+
+        changes = profile_for(_location(videos), changes)
+    init(folder, changes)
+
+
+@app.command()
+def identify(
+    paths: Annotated[
+        list[Path], Argument(metavar="PATH...", help="Photographs, videos, or folders of them.")
+    ],
+    recogniser: Annotated[
+        Path, Option(metavar="DIR", parser=_local, help="The folder that dvc repro or enrol wrote.")
+    ] = Path("runs/recogniser"),
+    fps: Annotated[int, Option(min=1, max=240, help="Frames a second to sample from a video.")] = 3,
+) -> None:
+    """Say which of your objects each image shows, as CSV."""
+    from objectplay.jobs.identify import identify
+
+    identify(paths, recogniser, fps)
+
+
+@app.command()
+def enrol(shards: ShardsFolder, run: Run, out: Out, overrides: Overrides = None) -> None:
+    """Make a recogniser of the objects in the shards, without training."""
+    from objectplay.jobs import train
+
+    with _publishing(out, "enrol") as output:
+        train.enrol(_params(overrides), _location(shards), run, output)
 
 
 @app.command()
@@ -181,7 +220,7 @@ def pairs(
     from objectplay.training.data.batches import Batches
     from objectplay.training.data.shards import Shards
 
-    settings = _at_own_rate(_location(shards), overrides).pretraining
+    settings = _for_shards(_location(shards), overrides).pretraining
     batches = Batches(Shards(_location(shards), settings.pairs.fps), settings)
     keys, (anchors, positives) = batches.samples["key"], batches.sampler.draw(epoch)
     print("anchor,positive", *(keys[anchors] + "," + keys[positives]), sep="\n")
@@ -192,7 +231,7 @@ def pretrain(shards: ShardsFolder, out: Out, overrides: Overrides = None) -> Non
     """Train an encoder. A killed run continues when repeated."""
     from objectplay.jobs import launch, train
 
-    params = _at_own_rate(path := _location(shards), overrides)
+    params = _for_shards(path := _location(shards), overrides)
     launch.end_with_parent()
     if launch.is_main_rank():
         with _publishing(out, "pretrain") as output:
@@ -331,6 +370,7 @@ def stage(
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # tidy up as after Ctrl-C
+    warnings.filterwarnings("ignore", "Image size")  # Pillow warns from 89 megapixels, which phones exceed
     atexit.register(gc.freeze)  # a last search for garbage would take a second after torch
     try:
         app(prog_name="objectplay")

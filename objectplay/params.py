@@ -19,7 +19,7 @@ from objectplay.training.settings import Augment, Epochs, ImageSize, Model, Pair
 FILE = Path("params.yaml")
 TEMPLATE = Path(__file__).parent / "workspace/template"
 # These may be given bare, for whichever profile is in use.
-PROFILE_KEYS, SOURCE_KEYS = ("epochs", "image_size", "recipe"), ("layout", "frame_rate", "tracker")
+PROFILE_KEYS, SOURCE_KEYS = ("epochs", "image_size", "recipe"), ("task", "layout", "frame_rate", "tracker")
 RECIPES = Path(__file__).parent / "training/recipes.yaml"
 RecipeName = Literal["paper", "tuned"]
 
@@ -31,13 +31,14 @@ def packaged(name: str) -> dict[str, Any]:
 
 
 @cache
-def recipe_values(recipe: str, method: str, *, fine_tuning: bool) -> dict[str, Any]:
-    """The value of each key that a recipe sets, by its dotted name."""
+def recipe_values(recipe: str, method: str = "", *, fine_tuning: bool = False) -> dict[str, Any]:
+    """The value of each key that a recipe sets, by its dotted name. The task `objects` is a recipe too."""
     sections = parse_yaml(RECIPES, RECIPES)
     used = ["paper", "tuned", "fine-tuning"][: 3 if fine_tuning else 2 if recipe == "tuned" else 1]
     values: dict[str, Any] = {}
-    for section in (sections[name] for name in used):
-        values |= {key: value for key, value in section.items() if "." in key} | section.get(method, {})
+    for section in (sections[name] for name in (["paper", "objects"] if recipe == "objects" else used)):
+        own = {key: value for key, value in section.items() if not isinstance(value, dict)}
+        values |= own | section.get(method, {})
     return values
 
 
@@ -153,6 +154,11 @@ def parse_overrides(overrides: Sequence[str]) -> dict[str, Any]:
 def apply(tree: dict[str, Any], changes: dict[str, Any], where: object) -> None:
     """Set each dotted key of the tree."""
     profile = str(changes.get("profile", tree.get("profile")))
+    if (
+        str(changes.get("task")).strip().lower() == "objects"
+        and _word(tree, "profiles", profile, "task") != "objects"
+    ):
+        changes = dict.fromkeys(("image_size", "epochs"), "recipe") | changes  # the profile's are for classes
     for key, value in changes.items():
         *parents, last = ["profiles", profile, key] if key in PROFILE_KEYS + SOURCE_KEYS else key.split(".")
         node = tree
@@ -175,18 +181,33 @@ def resolve(tree: dict[str, Any], changes: dict[str, Any], where: object) -> Par
 
 def _fill_in_recipe(tree: dict[str, Any]) -> None:
     """Give each key that is `recipe`, or left out, its recipe's value. Validation reports any mistake."""
+    profiles = tree["profiles"] if isinstance(tree.get("profiles"), dict) else {}
+    for profile in profiles.values():
+        if _word(profile, "task") == "objects":
+            _fill_in(profile, {key: recipe_values("objects")[key] for key in ("image_size", "epochs")})
+    profile = profiles.get(str(tree.get("profile")))
+    recipe = "objects" if _word(profile, "task") == "objects" else _word(profile, "recipe")
+    # The other values depend on these two.
+    _fill_in(tree, {key: recipe_values(recipe)[key] for key in ("train.method", "model.weights")})
+    values = recipe_values(
+        recipe, _word(tree, "train", "method"), fine_tuning=_word(tree, "model", "weights") != "none"
+    )
+    _fill_in(tree, {key: value for key, value in values.items() if "." in key})
 
-    def word(*keys: object) -> str:
-        node: Any = tree
-        for key in keys:
-            node = node.get(str(key)) if isinstance(node, dict) else None
-        return "none" if node is None else str(node).strip().lower()
 
-    recipe, fine_tuning = word("profiles", tree.get("profile"), "recipe"), word("model", "weights") != "none"
-    for key, value in recipe_values(recipe, word("train", "method"), fine_tuning=fine_tuning).items():
-        block, name = key.split(".")
-        if isinstance(tree.get(block), dict) and (name not in tree[block] or word(block, name) == "recipe"):
-            tree[block][name] = value
+def _fill_in(tree: dict[str, Any], values: dict[str, Any]) -> None:
+    for key, value in values.items():
+        block, _, name = key.rpartition(".")
+        node = tree.get(block) if block else tree
+        if isinstance(node, dict) and (name not in node or _word(node, name) == "recipe"):
+            node[name] = value
+
+
+def _word(node: Any, *keys: object) -> str:
+    """The value below these keys, in lower case. Where there is none, `none`."""
+    for key in keys:
+        node = node.get(str(key)) if isinstance(node, dict) else None
+    return "none" if node is None else str(node).strip().lower()
 
 
 def refuse_other_profiles(changes: dict[str, Any], params: Params) -> None:

@@ -18,13 +18,13 @@ class Stage(NamedTuple):
 
 
 STAGES = {
-    "scan": Stage(4, ("pipeline.stages.scan", "pipeline.sources")),
-    "track": Stage(1, ("pipeline.stages.track", "pipeline.tracking")),
-    "boxes": Stage(3, ("pipeline.stages.boxes",)),
+    "scan": Stage(5, ("pipeline.stages.scan", "pipeline.sources")),
+    "track": Stage(2, ("pipeline.stages.track", "pipeline.tracking")),
+    "boxes": Stage(4, ("pipeline.stages.boxes",)),
     "extract": Stage(3, ("pipeline.stages.extract",)),
-    "shard": Stage(4, ("pipeline.stages.shard",)),
+    "shard": Stage(5, ("pipeline.stages.shard",)),
     "pretrain": Stage(2, ("training.engine.pretrain", "training.methods")),
-    "evaluate": Stage(4, ("training.evaluation.evaluate",)),
+    "evaluate": Stage(4, ("training.evaluation.evaluate", "training.evaluation.held_out")),
     "report": Stage(1, ("report",)),
     "transfer": Stage(3, ("training.evaluation.transfer",)),
 }

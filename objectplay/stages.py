@@ -11,6 +11,7 @@ PIPELINE, LOCK, STAMPS = Path("dvc.yaml"), Path("dvc.lock"), Path("stamps")
 BUILD, SHARDS, DIGESTS = Path("data/build"), Path("data/shards"), Path("data/digests")
 COUNTS, RUN, RESULTS = Path("data/counts.json"), Path("runs/pretrain"), Path("results")
 MANIFEST, TRACKS, BOXES, PAGE = "manifest.json", "tracks.json", "boxes.parquet", "boxes.html"  # within BUILD
+RECOGNISER = Path("runs/recogniser")
 BUILDING = ("track", "boxes", "extract", "shard")  # the stages that cannot run again without the videos
 # evaluate watches these only to refuse shards that they did not build.
 _ONLY_CHECKED = ("crops", "split", "profiles.${profile}")
@@ -44,9 +45,14 @@ def paths_of(
 ) -> list[Path]:
     """Those in these fields, apart from stamps, with `run` and `results` in place of the usual folders."""
     paths = [Path(fill_in(path, params, dataset)) for path in declared(stage, *fields)]
-    for usual, own in ((RUN, run), (RESULTS, results)):
+    for usual, own in ((RUN, run), (RESULTS, results), (RECOGNISER, recogniser_of(results))):
         paths = [own / path.relative_to(usual) if path.is_relative_to(usual) else path for path in paths]
     return [path for path in paths if path.parent != STAMPS]
+
+
+def recogniser_of(results: Path) -> Path:
+    """Each evaluation of a study has its own."""
+    return RECOGNISER if results == RESULTS else results / RECOGNISER.name
 
 
 def settings_of(

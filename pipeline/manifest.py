@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from objectplay.core.files import read_json, write_text
+from objectplay.pipeline.settings import Task
 from objectplay.pipeline.track import Track
 from objectplay.pipeline.video import VideoInfo
 
@@ -21,6 +22,7 @@ class Manifest:
     dropped: dict[str, int]  # the number of boxes, by reason
     tracker: str  # the model that is to complete the tracks, if any
     tracker_weights: list[str]  # the fingerprints of its files, if it is a folder
+    task: Task = "classes"
 
     def save(self, path: Path) -> None:
         save_json(self, path)

@@ -3,16 +3,17 @@
 import re
 import unicodedata
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, PlainValidator
 
 from objectplay.core.errors import UserError
 from objectplay.core.locations import Location, in_workspace, location
-from objectplay.core.settings import ONE_OR_MANY, Seed, Settings
+from objectplay.core.settings import ANY_CASE, ONE_OR_MANY, Seed, Settings
 
 Rate = Annotated[int, Field(ge=1, le=240)]
-
+# What is asked of an image: the class of an object that was never seen, or which of the filmed objects it is.
+Task = Literal["classes", "objects"]
 
 # In place of a box file: where the boxes of the videos that no file names come from.
 KEYWORDS = ("auto", "whole", "masks")
@@ -76,6 +77,7 @@ def _model_or_folder(name: str) -> str:
 class Inputs(Settings):
     """The videos and box files to build from, as a profile or the command line names them."""
 
+    task: Annotated[Task, ANY_CASE] = "classes"
     videos: Annotated[UserLocation, AfterValidator(in_workspace)]
     boxes: Annotated[
         list[Annotated[UserLocation, AfterValidator(_box_file)]], Field(min_length=1), ONE_OR_MANY

@@ -1,6 +1,6 @@
 """A track: one object in one video. Samples, pairs, gaps and splits are about tracks."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 Box = list[float]  # left, top, width and height, in the upright video's pixels
@@ -31,6 +31,7 @@ class Track:
     sources: list[str]  # likewise, each one of BOX_SOURCES
     group: str = ""  # tracks that share one may show the same thing, so they stay in one split
     clock: Clock | None = None  # None: sampled by the video's timestamps
+    outlines: dict[str, str] = field(default_factory=dict)  # by frame number, where known; see outline.py
 
     @property
     def nothing_found(self) -> bool:

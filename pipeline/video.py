@@ -1,4 +1,4 @@
-"""What is known of a video, a file or a folder of frames, whatever it shows."""
+"""What is known of a video, a file or a folder of pictures, whatever it shows."""
 
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -38,16 +38,24 @@ class VideoInfo:
     intervals: list[list[int]]  # runs of [ticks from one frame to the next, count]
     keyframes: list[int]  # their ticks; empty where no packet may be skipped
     markers: list[str] = field(default_factory=list)  # digests of short stretches, which a lossless cut keeps
+    # Only for a folder of photographs: the width and height of each. They are unrelated, and all are sampled.
+    photographs: list[list[int]] = field(default_factory=list)
 
     @property
     def cache_key(self) -> dict[str, Any]:
         """All that its decoded frames depend on."""
-        return {name: value for name, value in vars(self).items() if name != "markers"}
+        return {name: value for name, value in vars(self).items() if name not in ("markers", "photographs")}
 
     @staticmethod
     def from_json(stored: dict[str, Any]) -> "VideoInfo":
         orientation: Any = Orientation(*stored["orientation"])
         return VideoInfo(**stored | {"orientation": orientation})
+
+    def sizes(self, frames: np.ndarray | list[int]) -> np.ndarray:
+        """The width and height of each of these frames."""
+        if self.photographs:
+            return np.array([self.photographs[frame] for frame in frames]).reshape(-1, 2)
+        return np.tile([self.width, self.height], (len(frames), 1))
 
     def ticks(self) -> np.ndarray:
         """Each frame's ticks since the first frame, in display order."""

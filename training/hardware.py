@@ -38,6 +38,12 @@ class Hardware:
     def name(self) -> str:
         return torch.cuda.get_device_name(self.device) if self.is_cuda else "CPU"
 
+    def for_training(self, network: torch.nn.Module) -> "Hardware":
+        """On a CPU, a strided depthwise convolution's gradient takes ten times as long in bf16 as in fp32."""
+        convolutions = (layer for layer in network.modules() if isinstance(layer, torch.nn.Conv2d))
+        is_slow = any(layer.groups == layer.in_channels > 1 and layer.stride[0] > 1 for layer in convolutions)
+        return Hardware(self.device, torch.float32) if is_slow and not self.is_gpu else self
+
     def autocast(self) -> AbstractContextManager:
         if self.precision == torch.float32:
             return nullcontext()

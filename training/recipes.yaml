@@ -2,7 +2,12 @@
 # A run takes its recipe's values, then those for its method, then those for fine-tuning if it has weights.
 
 paper:
+  pairs.positive: transform
+  model.backbone: resnet18
+  model.weights: none
+  train.method: simclr
   train.batch_size: 128
+  train.images_per_object: 0
   train.optimiser: sgd
   train.lr: 0.08
   train.warmup: 0.05
@@ -31,6 +36,8 @@ paper:
   augment.stretch: 0
   augment.shift: 0.11160714285714286  # 25 / 224
   augment.flip: 0.5
+  augment.rotate: 0
+  augment.paste: 0
   # The paper has neither of these. They change only what they need in order to learn.
   byol:
     train.head_norm: true
@@ -74,3 +81,33 @@ fine-tuning:
     train.distil: 0.99
   vicreg:
     train.distil: 0.999
+
+# What differs from paper under `task: objects`, whatever the profile's recipe.
+objects:
+  image_size: 160
+  epochs: 12
+  pairs.positive: object
+  model.backbone: mobilenetv4_conv_small.e2400_r224_in1k
+  model.weights: pretrained
+  train.method: cosine_softmax
+  train.batch_size: 32
+  train.images_per_object: 32
+  train.optimiser: adamw
+  train.lr: 1.0e-4
+  train.warmup: 0.1
+  train.weight_decay: 0
+  train.frozen_norm: true
+  train.temperature: 0.0625
+  # Colour and handedness tell objects apart, so these are mild.
+  augment.jitter: 1
+  augment.brightness: 0.3
+  augment.contrast: 0.3
+  augment.saturation: 0.3
+  augment.hue: 0.02
+  augment.grayscale: 0
+  augment.flip: 0
+  augment.shift: 0
+  augment.crop: 0.8
+  augment.stretch: 0.33
+  augment.rotate: 30
+  augment.paste: 0.6

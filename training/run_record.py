@@ -1,5 +1,6 @@
 """run.json: how to feed a run's encoder, and what made it."""
 
+import math
 from pathlib import Path
 from typing import Any, Self
 
@@ -76,6 +77,9 @@ class RunRecord(EncoderRecord):
     train_video_contents: list[str] = []  # objectplay 0.1 did not record them
     # With an earlier run's weights, the three lists above include what that run had seen.
     videos_known_only_by_name: list[str] = []  # of those, the ones whose contents it did not record
+    held_out_from: dict[
+        str, int
+    ] = {}  # by content: a video's first frame of a last stretch that it never saw
     start_digest: str = ""  # of the files that model.weights named
 
     @computed_field  # type: ignore[prop-decorator]
@@ -86,6 +90,10 @@ class RunRecord(EncoderRecord):
     @property
     def has_seen_nothing(self) -> bool:
         return not self.train_steps and not self.start_digest
+
+    def first_unseen_frames(self) -> dict[str, float]:
+        """By the content of each video that it was trained on."""
+        return dict.fromkeys(self.train_video_contents, math.inf) | self.held_out_from
 
     @property
     def unidentified_videos(self) -> list[str]:

@@ -16,15 +16,16 @@ class MethodEntry(NamedTuple):
     """What is known of a method without importing it, and so without torch."""
 
     class_name: str  # in the module of the method's name, in methods/
-    supervised: bool = False  # it learns from class labels and one view of each image, not from pairs
-    own_keys: tuple[str, ...] = ()  # of `train`, which no other method reads
+    labels: str = ""  # class or object, if it learns those from one view of each image, and not from pairs
+    own_keys: tuple[str, ...] = ()  # of `train`, which only the methods that list them read
 
 
 METHODS = {
     "simclr": MethodEntry("SimCLR", own_keys=("temperature", "false_negatives")),
     "byol": MethodEntry("BYOL", own_keys=("target_momentum",)),
     "vicreg": MethodEntry("VICReg", own_keys=("invariance", "variance", "covariance")),
-    "supervised": MethodEntry("Supervised", supervised=True),
+    "supervised": MethodEntry("Supervised", labels="class"),
+    "cosine_softmax": MethodEntry("CosineSoftmax", labels="object", own_keys=("temperature",)),
 }
 RESNET18 = "resnet18"  # torchvision's; every other backbone is timm's
 GAP_TOLERANCE_STEPS = 0.05
@@ -97,6 +98,7 @@ class Train(Settings):
     temperature: float = Field(gt=0)
     false_negatives: Annotated[Literal["keep", "ignore"], ANY_CASE]
     optimiser: Annotated[Literal["sgd", "adamw", "muon"], ANY_CASE] = "sgd"
+    images_per_object: int = Field(default=0, ge=0, le=100_000)
     zero_init: bool = False
     frozen_norm: bool = False
     distil: Share = 0.0
@@ -118,8 +120,12 @@ class Train(Settings):
         return name
 
     @property
+    def labels(self) -> str:
+        return METHODS[self.method].labels
+
+    @property
     def supervised(self) -> bool:
-        return METHODS[self.method].supervised
+        return bool(self.labels)
 
 
 class Augment(Settings):
@@ -133,6 +139,8 @@ class Augment(Settings):
     stretch: float = Field(default=0.0, ge=0, le=3)
     shift: float = Field(default=25 / 224, ge=0, le=0.5)
     flip: Share = 0.5
+    rotate: float = Field(default=0.0, ge=0, le=180)
+    paste: Share = 0.0
 
 
 class Model(Settings):

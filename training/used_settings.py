@@ -31,9 +31,8 @@ def flat(blocks: dict[str, Any]) -> dict[str, Any]:
 def used_settings(settings: Pretraining) -> dict[str, Any]:
     settings = settings.canonical()
     pairs, train, from_scratch = settings.pairs, settings.train, settings.model.weights == "none"
-    unused = {
-        f"train.{key}" for name, entry in METHODS.items() if name != train.method for key in entry.own_keys
-    }
+    of_methods = {key for entry in METHODS.values() for key in entry.own_keys}
+    unused = {f"train.{key}" for key in of_methods - set(METHODS[train.method].own_keys)}
     conditions = {
         "pairs.positive": not train.supervised,
         "pairs.gap": pairs.positive == "transform",
@@ -41,6 +40,9 @@ def used_settings(settings: Pretraining) -> dict[str, Any]:
         "subset.seed": (settings.subset.objects_per_class, settings.subset.videos_per_object)
         != ("all", "all"),
         "train.false_negatives": pairs.positive != "self",
+        "train.images_per_object": bool(train.images_per_object),
+        "augment.rotate": bool(settings.augment.rotate),
+        "augment.paste": bool(settings.augment.paste),
         "train.distil": not from_scratch,
         "train.zero_init": from_scratch and settings.model.backbone == RESNET18,
         **{f"train.head_{part}": not train.supervised for part in ("layers", "width", "outputs", "norm")},

@@ -5,7 +5,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import xxhash
 
@@ -33,14 +33,18 @@ def read_json(path: Location) -> Any:
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Write a table in which no spreadsheet takes a text cell for a formula."""
+    with atomic(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        write_rows(file, [header, *rows])
+
+
+def write_rows(file: TextIO, rows: Iterable[Sequence[object]]) -> None:
+    """Write CSV in which no spreadsheet takes a text cell for a formula."""
 
     def inert(cell: object) -> object:
         risky = isinstance(cell, str) and cell.startswith(_FORMULA_STARTS)
         return f"'{cell}" if risky else cell
 
-    with atomic(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerows(map(inert, row) for row in [header, *rows])
+    csv.writer(file, lineterminator="\n").writerows(map(inert, row) for row in rows)
 
 
 def as_typed(cell: str) -> str:

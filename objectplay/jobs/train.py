@@ -10,15 +10,18 @@ from objectplay.core.atomic import link_or_copy
 from objectplay.core.cache import Cache, user_cache
 from objectplay.core.console import say
 from objectplay.core.errors import out_of_memory
+from objectplay.core.files import write_text
 from objectplay.core.locations import Location
 from objectplay.jobs import launch
 from objectplay.params import Params
 from objectplay.stages import file_names
-from objectplay.training.run_record import run_identity
+from objectplay.training.run_record import RunRecord, run_identity
 from objectplay.workspace.outputs import Output
 
 if TYPE_CHECKING:
     from objectplay.training.backbones.backbone import Backbone
+    from objectplay.training.data.shards import Shards
+    from objectplay.training.evaluation.enrol import Enrolment
 
 REPORT_FOLDER = "report"
 
@@ -85,15 +88,52 @@ def pretrain_as_other_rank(params: Params, path: Location) -> None:
 
 
 @out_of_memory("Lower evaluate.label_fraction, or free the device of other work.")
-def evaluate(params: Params, shards: Location, run: Path, output: Output, test_rate: int = 0) -> None:
+def evaluate(
+    params: Params, shards: Location, run: Path, output: Output, test_rate: int = 0
+) -> "Enrolment | None":
+    """Under the task `objects`, it returns all that `write_recogniser` needs."""
     launch.import_torch()
-    from objectplay.training.evaluation.evaluate import evaluate
+    from objectplay.training.data.index import task_at
 
     output.reserve(file_names("evaluate"))
     for below in (".", REPORT_FOLDER):
         output.supersede(below, "report")
+    if task_at(shards) == "objects":
+        from objectplay.training.evaluation.held_out import evaluate_objects
+
+        return evaluate_objects(_at_rate_of(run, shards), run, params.evaluate, output.staging)
+    from objectplay.training.evaluation.evaluate import evaluate
+
     cache = Cache(user_cache("untrained"), revisions.version("evaluate"))
     evaluate(shards, run, params.evaluate, output.staging, cache, validate=params.validation, rate=test_rate)
+    return None
+
+
+def _at_rate_of(run: Path, path: Location) -> "Shards":
+    """At the rate that the run was trained on, if they have it."""
+    from objectplay.training.data.index import own_rate
+    from objectplay.training.data.shards import Shards
+
+    return Shards(path, own_rate(path, RunRecord.read(run / "run.json").settings.pairs.fps))
+
+
+@out_of_memory("Free the device of other work.")
+def enrol(params: Params, shards: Location, run: Path, output: Output) -> None:
+    launch.import_torch()
+    from objectplay.recognition.recogniser import FILES
+    from objectplay.training.evaluation.enrol import Enrolment
+
+    output.reserve(FILES)
+    write_recogniser(Enrolment(_at_rate_of(run, shards), run, params.evaluate.seed), output)
+
+
+def write_recogniser(enrolment: "Enrolment | None", output: Output) -> None:
+    """Without an enrolment it writes a note, as DVC expects the folder under either task."""
+    output.supersede()
+    if enrolment:
+        enrolment.write(output.staging)
+    else:
+        write_text(output.staging / "README.md", "A profile with `task: objects` gets a recogniser here.\n")
 
 
 def report(run: Path, results: Path, output: Output) -> None:

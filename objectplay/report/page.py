@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import matplotlib
-from jinja2 import Template
+from jinja2 import Environment, FileSystemLoader
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -17,7 +17,6 @@ from objectplay.report import accuracy_plots, curve_plots, latex
 from objectplay.report.outcomes import Outcomes
 from objectplay.report.summary import Table
 
-PAGE = Path(__file__).with_name("page.html")
 TEXT_COLUMNS = ("Setting", "Ran with", "Class", "Seeds")
 DPI = 150
 # Text stays text, in fonts that publishers accept, and the same figure gives the same bytes.
@@ -65,7 +64,8 @@ def write_report(
             ]
             for table in tables
         }
-    page = Template(PAGE.read_text(encoding="utf-8"), autoescape=True, trim_blocks=True).render(
+    page = render(
+        "page.html",
         title=title,
         facts=facts,
         tables=tables,
@@ -77,6 +77,11 @@ def write_report(
         text_columns=TEXT_COLUMNS,
     )
     write_text(out / "report.html", page)
+
+
+def render(template: str, **values: object) -> str:
+    templates = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True)
+    return templates.get_template(template).render(values)
 
 
 def _encoders(table: Table) -> dict[str, Outcomes]:
@@ -117,8 +122,12 @@ def _save(figure: Figure, caption: str, stem: Path) -> Picture:
 
 def _neighbours(label: str, outcomes: Outcomes) -> Picture:
     with Image.open(outcomes.finished[0].results / "neighbours.png") as image:
-        image.save(content := io.BytesIO(), "JPEG", quality=85)
-        return Picture(label, _data_url(content.getvalue(), "jpeg"), image.width)
+        return jpeg_picture(label, image)
+
+
+def jpeg_picture(caption: str, image: Image.Image) -> Picture:
+    image.save(content := io.BytesIO(), "JPEG", quality=85)
+    return Picture(caption, _data_url(content.getvalue(), "jpeg"), image.width)
 
 
 def _data_url(content: bytes, kind: str) -> str:

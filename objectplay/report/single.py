@@ -4,6 +4,7 @@ from pathlib import Path
 
 from objectplay.core.errors import UserError
 from objectplay.core.files import fingerprint, read_json
+from objectplay.report.objects import report_objects
 from objectplay.report.outcomes import Finished, Outcomes, Setting
 from objectplay.report.page import write_report
 from objectplay.report.summary import accuracy_table
@@ -20,10 +21,14 @@ def report_run(run: Path, results: Path, out: Path, below: str) -> None:
     if "train.batch_size" in used:
         used["train.batch_size"] = record.batch_size
     main = {key: value for key, value in used.items() if key.startswith(SUMMARISED) and value != "all"}
+    training = f"{record.train_steps:,} steps on {record.train_images:,} images, with {describe(main)}."
+    if provenance.get("task") == "objects":
+        report_objects(results, f"Training took {training}", out, below)
+        return
     outcomes = Outcomes([Finished(run, results)], failed=0, planned=1)
     (metrics,) = outcomes.metrics
     facts = {
-        "Training": f"{record.train_steps:,} steps on {record.train_images:,} images, with {describe(main)}.",
+        "Training": training,
         "Its other settings": describe({key: used[key] for key in used if not key.startswith(SUMMARISED)})
         or "None.",
         "Scoring": f"On the {metrics['scored_on']}.",

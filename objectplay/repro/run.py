@@ -69,7 +69,9 @@ def run_stage(name: str, overrides: Sequence[str], run: Path, results: Path, ite
                 with live_curves(run / "dvclive") as log:
                     train.pretrain(params, SHARDS, output, log)
             case "evaluate":
-                train.evaluate(params, SHARDS, run, output, min(params.crops.rates))
+                enrolment = train.evaluate(params, SHARDS, run, output, min(params.crops.rates))
+                with publishing(stages.recogniser_of(results), "enrol") as kept:
+                    train.write_recogniser(enrolment, kept)
             case "report":
                 train.report(run, results, output)
             case "transfer":

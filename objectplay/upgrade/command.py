@@ -73,8 +73,17 @@ def _upgrade_params(tree: dict[str, Any], params: Params) -> None:
     """In a file from before recipes, the values that were its defaults become `recipe`, and mean the same."""
     train = tree.get("train")
     if "augment" not in tree and params.data.recipe == "paper" and isinstance(train, dict):
-        paper = recipe_values("paper", "simclr", fine_tuning=False)
+        paper = recipe_values("paper")
         train.update({key: "recipe" for key, value in train.items() if paper.get(f"train.{key}") == value})
+    if isinstance(train, dict) and "images_per_object" not in train:  # from before tasks, which set these
+        for block, key in (
+            ("pairs", "positive"),
+            ("model", "backbone"),
+            ("model", "weights"),
+            ("train", "method"),
+        ):
+            if (tree.get(block) or {}).get(key) == recipe_values("paper")[f"{block}.{key}"]:
+                tree[block][key] = "recipe"
     make_watchable(tree, params.crops.rates)
 
 

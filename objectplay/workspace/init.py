@@ -5,14 +5,13 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from objectplay.core.console import say
 from objectplay.core.errors import UserError
 from objectplay.core.settings import edited_yaml
-from objectplay.params import FILE, TEMPLATE, apply, defaults, packaged, parse_overrides, resolve
+from objectplay.params import FILE, TEMPLATE, apply, defaults, packaged, resolve
 
 # In the source tree each of these is a link to the checkout's own file, so there is one copy.
 # They have other names there, or git and DVC would act on them.
@@ -34,6 +33,8 @@ def make_watchable(tree: dict[str, Any], rates: list[int]) -> None:
             block.update({name: value for name, value in default.items() if name not in block})
     if tree["profile"] not in tree["profiles"]:
         tree["profiles"][tree["profile"]] = defaults()["profiles"][tree["profile"]]
+    for key in ("image_size", "epochs"):  # only the task objects may leave them out
+        tree["profiles"][tree["profile"]].setdefault(key, "recipe")
     if not name_folders(tree["crops"]["rates"], rates):
         tree["crops"]["rates"] = rates
 
@@ -43,9 +44,8 @@ def name_folders(typed: object, rates: list[int]) -> bool:
     return isinstance(typed, list) and sorted(map(str, typed)) == sorted(map(str, rates))
 
 
-def init(folder: Path, overrides: Sequence[str]) -> None:
-    """Make a workspace, with the overrides written into its params.yaml."""
-    changes = parse_overrides(overrides)
+def init(folder: Path, changes: dict[str, Any]) -> None:
+    """Make a workspace, with these dotted keys written into its params.yaml."""
     rates = resolve(packaged(FILE.name), changes, "-S").crops.rates
     if taken := [name for name in FILES.values() if (folder / name).exists()]:
         raise UserError(f"{folder} already has {', '.join(taken)}. Choose a new folder.")

@@ -18,7 +18,7 @@ from objectplay.core.url import Url
 from objectplay.workspace.ownership import Record
 
 # The files that say that their folder is complete. They are the first to go and the last to arrive.
-COMPLETION_MARKERS = ("index.json", "run.json", "metrics.json")
+COMPLETION_MARKERS = ("index.json", "run.json", "metrics.json", "recogniser.json")
 CARD = "README.md"  # one that the user has added to may stay, for as long as ours would be the same
 UPLOADS = ".objectplay-uploads"  # at a URL, files wait here until all have arrived
 UPLOADS_AT_ONCE = 2  # s3fs sends a shard's parts together, and holds them in memory

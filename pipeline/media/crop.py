@@ -38,6 +38,11 @@ class Cropper:
     def whole(self, frame: av.VideoFrame) -> np.ndarray:
         return self.cut(frame, (0, 0, self._info.width, self._info.height))
 
+    def shown(self, frame: av.VideoFrame, least: int) -> np.ndarray:
+        """The whole frame with square pixels, perhaps reduced to no less than `least` a side."""
+        pixels = _halved(self.whole(frame), least)
+        return cv2.resize(pixels, None, fx=self._info.pixel_aspect, fy=1)
+
     def _convert(self, frame: av.VideoFrame, left: int, top: int, width: int, height: int) -> np.ndarray:
         left, top = left + self._info.margins[0], top + self._info.margins[2]
         size = self._stored_size  # a stream that changes its size is scaled back, as ffmpeg does

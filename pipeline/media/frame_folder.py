@@ -18,7 +18,21 @@ from objectplay.core.locations import Location, entries, fetched, signature
 from objectplay.core.parallel import stop_if_cancelled
 from objectplay.pipeline.video import MAX_SIDE, Orientation, VideoInfo
 
-SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".avif", ".tif", ".tiff", ".ppm", ".pgm")
+HEIF = (".heic", ".heif")
+SUFFIXES = (
+    *HEIF,
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".png",
+    ".bmp",
+    ".webp",
+    ".avif",
+    ".tif",
+    ".tiff",
+    ".ppm",
+    ".pgm",
+)
 DEFAULT_RATE = 30
 SHAPE_TOLERANCE = 0.02  # by which a frame's aspect ratio may differ from the first one's
 
@@ -54,14 +68,16 @@ def video_fingerprint(path: Path) -> str:
     return digest([fingerprint(path / name) for name in frame_names(path)])
 
 
-def rate_of(folder: Location, told: float | None) -> Fraction:
-    """Frames a second: as told, or as a MOT sequence's seqinfo.ini says."""
+def rate_of(folder: Location, told: float | None, default: int | None) -> Fraction | None:
+    """Frames a second: as told, or as a MOT sequence's seqinfo.ini says, or else the default."""
     sequence, path = configparser.ConfigParser(), folder.parent / "seqinfo.ini"
     try:
         sequence.read_string(path.read_text("utf-8-sig") if path.is_file() else "")
-        rate = told or sequence.getfloat("Sequence", "frameRate", fallback=DEFAULT_RATE)
+        rate = told or sequence.getfloat("Sequence", "frameRate", fallback=default)
     except (configparser.Error, ValueError):
         rate = 0
+    if rate is None:
+        return None
     if not 0.01 <= rate <= 10_000:
         raise UserError(f"{path} gives no usable frameRate. Correct it.")
     return Fraction(rate).limit_denominator(1001)
@@ -74,6 +90,11 @@ def inspect_folder(folder: Path, rate: Fraction) -> VideoInfo:
     height, width = read_picture(folder / names[0]).shape[:2]
     if max(width, height) > MAX_SIDE:
         raise UserError(f"{folder / names[0]} is {width} × {height}, and the limit is {MAX_SIDE} px a side.")
+    return describe_folder(folder, width, height, rate=rate)
+
+
+def describe_folder(folder: Path, width: int, height: int, *, rate: Fraction) -> VideoInfo:
+    names = frame_names(folder)
     content = digest(of_frames := [fingerprint(folder / name) for name in names])
     return VideoInfo(
         size_bytes=sum((folder / name).stat().st_size for name in names),
@@ -98,6 +119,13 @@ def inspect_folder(folder: Path, rate: Fraction) -> VideoInfo:
 
 def read_picture(path: Path, flags: int = cv2.IMREAD_COLOR) -> np.ndarray:
     """BGR, and upright by its EXIF tag. Unlike `imread`, `imdecode` refuses a JPEG that is cut short."""
+    if path.suffix.lower() in HEIF:  # which OpenCV lacks
+        from objectplay.core.image_files import UnreadableImage, decode
+
+        try:
+            return np.asarray(decode(path, MAX_SIDE))[..., ::-1].copy()
+        except UnreadableImage as error:
+            raise UserError(f"{path} cannot be read ({error}).") from None
     content = np.fromfile(path, np.uint8)
     picture = cv2.imdecode(content, flags) if len(content) else None
     if picture is None:

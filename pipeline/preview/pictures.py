@@ -7,6 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from objectplay.core.errors import UserError
 from objectplay.core.labels import distinct_labels
 from objectplay.pipeline.media.crop import Cropper, resize
 from objectplay.pipeline.media.decode import decode_plainly
@@ -50,6 +51,10 @@ def contact_sheet(rows: Sequence[tuple[str, Sequence[bytes]]], out: Path) -> Non
 
 def boxed_clip(path: Path, info: VideoInfo, tracks: Sequence[Track], out: Path) -> None:
     """Write the upright video with the boxes of its tracks."""
+    if info.photographs:
+        raise UserError(
+            f"{path} holds photographs, which make no video. Leave out --video to see their crops."
+        )
     count = len(info.ticks())
     scale = CLIP_SIDE / max(info.width * info.pixel_aspect, info.height)
     size = tuple(2 * math.ceil(side * scale / 2) for side in (info.width * info.pixel_aspect, info.height))
@@ -78,7 +83,7 @@ def _boxes_to_draw(track: Track, info: VideoInfo) -> Iterator[dict[str, np.ndarr
     for number, box in enumerate(boxes):
         drawn = {}
         if not np.isnan(box[0]):
-            drawn = {"square": crops_of(info, box[None])[0], "interpolated": box}
+            drawn = {"square": crops_of(info, box[None], np.array([number]))[0], "interpolated": box}
             latest = number if number in given else latest
         if latest is not None and seconds[number] - seconds[latest] < 0.2:
             drawn[given[latest][1] if given[latest][1] in COLOURS else "given"] = boxes[latest]

@@ -32,6 +32,8 @@ def sample_by_time(ticks: np.ndarray, time_base: Fraction, rate: int) -> tuple[n
 
 def sample(track: Track, video: VideoInfo, rate: int) -> tuple[np.ndarray, np.ndarray]:
     """The steps of a rate for a track, and their frames."""
+    if video.photographs:  # at any rate, each one that has a box
+        return np.array(track.frames, np.int64), np.array(track.frames, np.int64)
     if clock := track.clock:
         if clock.rate % rate:
             valid = [divisor for divisor in range(1, clock.rate + 1) if clock.rate % divisor == 0]

@@ -2,10 +2,12 @@
 
 import numpy as np
 
+Side = int | np.ndarray  # of the frame: one for all boxes, or one for each
 
-def clip(boxes: np.ndarray, width: int, height: int) -> np.ndarray:
+
+def clip(boxes: np.ndarray, width: Side, height: Side) -> np.ndarray:
     start, size = boxes[:, :2], boxes[:, 2:]
-    cut_off = (-start).clip(min=0) + (start + size - (width, height)).clip(min=0)
+    cut_off = (-start).clip(min=0) + (start + size - np.stack([width, height], -1)).clip(min=0)
     return np.hstack([start.clip(min=0), size - cut_off])
 
 
@@ -42,7 +44,7 @@ def interpolate(times: np.ndarray, given_times: np.ndarray, given: np.ndarray) -
     return np.where((given_times[at] == times)[:, None], given[at], boxes)
 
 
-def square(boxes: np.ndarray, width: int, height: int, pixel_aspect: float = 1.0) -> np.ndarray:
+def square(boxes: np.ndarray, width: Side, height: Side, pixel_aspect: float = 1.0) -> np.ndarray:
     """The whole-pixel rectangles to cut out.
 
     The shorter side grows about the centre, and the square shifts back inside the frame. Where it
@@ -50,7 +52,7 @@ def square(boxes: np.ndarray, width: int, height: int, pixel_aspect: float = 1.0
     """
     start = np.floor(boxes[:, :2] + 1e-6)
     size = np.ceil(boxes[:, :2] + boxes[:, 2:] - 1e-6) - start
-    shown = np.array([pixel_aspect, 1.0])
-    side = np.rint((size * shown).max(axis=1, keepdims=True) / shown).clip(1, (width, height))
-    corner = (start - (side - size) // 2).clip(0, (width, height) - side)
+    shown, frame = np.array([pixel_aspect, 1.0]), np.stack([width, height], -1)
+    side = np.rint((size * shown).max(axis=1, keepdims=True) / shown).clip(1, frame)
+    corner = (start - (side - size) // 2).clip(0, frame - side)
     return np.hstack([corner, side]).astype(np.int32)

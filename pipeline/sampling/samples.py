@@ -15,13 +15,14 @@ def boxes_at(track: Track, video: VideoInfo, frames: np.ndarray) -> np.ndarray:
         return np.full((len(frames), 4), np.nan)
     given = np.array([box or [np.nan] * 4 for box in track.boxes], np.float64)
     ticks = video.ticks()
-    clipped = geometry.clip(given, video.width, video.height)
+    clipped = geometry.clip(given, *video.sizes(track.frames).T)
     return geometry.interpolate(ticks[frames], ticks[track.frames], clipped)
 
 
-def crops_of(video: VideoInfo, boxes: np.ndarray) -> np.ndarray:
-    """The rectangle to cut out for each box."""
-    return geometry.square(boxes, video.width, video.height, video.pixel_aspect)
+def crops_of(video: VideoInfo, boxes: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    """The rectangle to cut out for each box, in its frame."""
+    width, height = video.sizes(frames).T
+    return geometry.square(boxes, width, height, video.pixel_aspect)
 
 
 def sample_track(track: Track, video: VideoInfo, rates: Sequence[int]) -> dict[str, np.ndarray]:
@@ -32,7 +33,7 @@ def sample_track(track: Track, video: VideoInfo, rates: Sequence[int]) -> dict[s
     rows["timestamp"] = video.seconds()[frame]
     rows["box"] = boxes_at(track, video, frame)
     rows = {name: values[~np.isnan(rows["box"][:, 0])] for name, values in rows.items()}
-    rows["crop"] = crops_of(video, rows["box"]).astype(np.int64)
+    rows["crop"] = crops_of(video, rows["box"], rows["frame"]).astype(np.int64)
     rows["box_source"] = _sources_at(track, rows["frame"])
     return rows
 

@@ -20,6 +20,7 @@ class Row(NamedTuple):
     frame: int | None = None
     seconds: float | None = None  # in place of the frame
     source: str = "annotated"
+    outline: str = ""
 
 
 @dataclass
@@ -44,6 +45,7 @@ class Annotation:
         seconds = info.seconds()
         last = len(seconds) - 1
         interval = seconds[-1] / last if last else 1.0
+        sizes, usual_size = info.photographs, [info.width, info.height]
         placed: dict[int, Row] = {}
         for row in self.rows:
             if row.seconds is None:
@@ -59,10 +61,10 @@ class Annotation:
                 )
             elif late > 0:
                 dropped["after_end"] += row.box is not None
-            elif row.box and not _overlaps(row.box, info):
+            elif row.box and not _overlaps(row.box, *(size := sizes[frame] if sizes else usual_size)):
                 problems.append(
-                    f"{row.where}: the box lies outside {self.video}, which is {info.width} × "
-                    f"{info.height} when upright. Give it in those pixels."
+                    f"{row.where}: the box lies outside {self.video}, which is {size[0]} × "
+                    f"{size[1]} when upright. Give it in those pixels."
                 )
             elif placed.setdefault(frame, row).box != row.box:
                 problems.append(
@@ -80,6 +82,7 @@ class Annotation:
             boxes=[placed[frame].box for frame in frames],
             sources=[placed[frame].source for frame in frames],
             group=self.group,
+            outlines={str(frame): row.outline for frame, row in placed.items() if row.outline},
         )
 
 
@@ -109,15 +112,18 @@ def to_tracks(
     return [tracks[key][0] for key in sorted(tracks)]
 
 
-def _overlaps(box: Box, info: VideoInfo) -> bool:
+def _overlaps(box: Box, frame_width: int, frame_height: int) -> bool:
     left, top, width, height = box
-    return -width < left < info.width and -height < top < info.height
+    return -width < left < frame_width and -height < top < frame_height
 
 
 def central_square(annotation: Annotation, info: VideoInfo) -> Annotation:
-    """The keyword `whole`, for videos that need no box."""
-    side = min(info.width * info.pixel_aspect, info.height)
-    width, height = round(side / info.pixel_aspect), round(side)
-    box = [float(value) for value in ((info.width - width) // 2, (info.height - height) // 2, width, height)]
-    ends = sorted({0, len(info.ticks()) - 1})
-    return replace(annotation, rows=[Row(annotation.where, box, frame, source="whole") for frame in ends])
+    """The keyword `whole`, for videos that need no box. Photographs get it under `auto` too."""
+    count, rows = len(info.ticks()), []
+    frames = list(range(count)) if info.photographs else sorted({0, count - 1})
+    for frame, (frame_width, frame_height) in zip(frames, info.sizes(frames).tolist(), strict=True):
+        side = min(frame_width * info.pixel_aspect, frame_height)
+        width, height = round(side / info.pixel_aspect), round(side)
+        box = ((frame_width - width) // 2, (frame_height - height) // 2, width, height)
+        rows.append(Row(annotation.where, list(map(float, box)), frame, source="whole"))
+    return replace(annotation, rows=rows)

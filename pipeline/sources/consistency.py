@@ -4,10 +4,12 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 
+from objectplay.pipeline.settings import Task
 from objectplay.pipeline.sources.annotation import Annotation
 
 
-def contradictions(annotations: Sequence[Annotation]) -> Iterator[str]:
+def contradictions(annotations: Sequence[Annotation], task: Task) -> Iterator[str]:
+    """To tell objects apart, a class is optional, and an object's videos are in both splits."""
     classes: dict[str, Annotation] = {}
     objects: dict[str, Annotation] = {}
     splits: dict[str, Annotation] = {}
@@ -16,7 +18,7 @@ def contradictions(annotations: Sequence[Annotation]) -> Iterator[str]:
         same_class = classes.setdefault(_canonical(annotation.class_name), annotation)
         same_object = objects.setdefault(_canonical(annotation.object), annotation)
         same_split = splits.setdefault(annotation.object, annotation) if annotation.split else annotation
-        if with_class and not annotation.class_name:
+        if task == "classes" and with_class and not annotation.class_name:
             yield (
                 f"{annotation.where}: {annotation.video} has no class, and {with_class.video} has one. "
                 "Move it into its class's folder, or leave it out with `exclude`."
@@ -28,7 +30,7 @@ def contradictions(annotations: Sequence[Annotation]) -> Iterator[str]:
             other, fault = same_object, f"object {annotation.object} is spelt {same_object.object}"
         elif same_object.class_name != annotation.class_name:
             other, fault = same_object, f"the object id {annotation.object} belongs to another class"
-        elif same_split.split != annotation.split:
+        elif task == "classes" and same_split.split != annotation.split:
             other, fault = (
                 same_split,
                 f"object {annotation.object} is {annotation.split} here but {same_split.split}",

@@ -15,7 +15,7 @@ MIN_BOXES = 3  # fewer may well be of an object at the edge
 def misfits(tracks: Sequence[Track], videos: Mapping[str, VideoInfo]) -> Iterator[str]:
     """A message for each video, or set of videos of one size, in which most boxes stick far out."""
     by_size = defaultdict(list)
-    for track in tracks:
+    for track in (track for track in tracks if not videos[track.video].photographs):
         by_size[videos[track.video].width, videos[track.video].height].append(track)
     for (width, height), alike in by_size.items():
         boxes: dict[str, list[Box]] = defaultdict(list)

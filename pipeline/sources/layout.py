@@ -1,8 +1,9 @@
-"""Labels from a video's path: CLASS/OBJECT/any.mp4, CLASS/OBJECT.mp4, or as a profile's `layout` says."""
+"""Labels from a video's path: CLASS/OBJECT/any.mp4, a shorter form of that, or as a `layout` says."""
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import NamedTuple
 
@@ -36,9 +37,29 @@ def own_parts(stem: str) -> list[str]:
     return parts[:-1] if len(parts) > 1 and parts[-1] in PICTURES_OF_A_SEQUENCE else parts
 
 
+def _tidy(stem: str) -> str:
+    return "/".join(part.strip() for part in unicodedata.normalize("NFC", stem).split("/"))
+
+
+def _folders(stem: str, *, is_file: bool) -> list[str]:
+    """Those that a video lies in. A folder of pictures is the last of its own."""
+    parts = own_parts(_tidy(stem))
+    return (
+        parts[:-1]
+        if is_file and parts[1:] and stem.rpartition("/")[2] not in PICTURES_OF_A_SEQUENCE
+        else parts
+    )
+
+
+def labels_by_folder(stem: str, *, is_file: bool) -> Labels:
+    """For the task `objects`, where a class is optional: OBJECT.mp4, OBJECT/any or CLASS/OBJECT/any."""
+    names = _folders(stem, is_file=is_file)
+    return Labels(*names[:2]) if names[1:] else Labels("", names[0])
+
+
 def labels_of(stem: str, layout: str) -> Labels:
     """`stem` is the video's path within the video folder, without its suffix."""
-    stem = "/".join(part.strip() for part in unicodedata.normalize("NFC", stem).split("/"))
+    stem = _tidy(stem)
     if not layout:
         parts = own_parts(stem)
         return Labels(*parts[:2]) if len(parts) > 1 else Labels("", parts[0])
@@ -57,12 +78,8 @@ def other_layout(stems: Iterable[str]) -> str:
     """Why these paths are plainly not CLASS/OBJECT, with the layout that fits. Empty where they may be."""
     paths = [parts for parts in map(own_parts, set(stems)) if len(parts) > 1]
     tops = sorted({parts[0] for parts in paths})
-    depth = min(map(len, paths), default=0)
-    for level, above in enumerate(("", "*/" if depth > 3 else "{class}/")):
-        names = {parts[level].lower() for parts in paths if parts[level + 1 :]}
-        if names >= {"train", "test"} or (names and names <= _SPLITS):
-            layout = above + "{split}/" + "{class}/" * (depth > level + 2) + "{object}"
-            return f'{min(names & _SPLITS)}/ looks like a split. Set the layout to "{layout}"'
+    if split := _split_folders(paths):
+        return split
     numbered = [_NUMBERED.fullmatch(top) for top in tops]
     if tops and all(match and not _GENERIC.fullmatch(match[1]) for match in numbered):
         layout = f"{{class}}{numbered[0][2]}{{object}}" if numbered[0] and numbered[0][2] else "{object}"
@@ -81,4 +98,37 @@ def other_layout(stems: Iterable[str]) -> str:
                 f'one folder, or set the layout to "{{class}}/{{object}}{match[2]}*"'
             )
         first[class_name, own] = name
+    return ""
+
+
+def other_layout_of_objects(videos: Mapping[str, bool]) -> str:
+    """Likewise for the task `objects`. Each path comes with whether it is a file's."""
+    paths = [_folders(stem, is_file=is_file) for stem, is_file in videos.items()]
+    if split := _split_folders(paths):
+        return f'{split}. If those folders are objects or classes, say so with "{{object}}" or the like.'
+    classes = {parts[0]: parts[1] for parts in paths if parts[1:]}
+    if both := sorted(classes.keys() & {parts[0] for parts in paths if not parts[1:]}):
+        return (
+            f"{both[0]}/ holds the folder {classes[both[0]]}/ beside videos or photographs. If all of it "
+            'shows one object, set the layout to "{object}". If it is a class, give each object a folder.'
+        )
+    return ""
+
+
+def numbered_layout(stems: Iterable[str]) -> str:
+    """The layout of a data set such as ETH-80, whose every path is like cow/cow_01_high. Otherwise empty."""
+    matches = [re.fullmatch(r"([^/]+)/\1_(\d{1,3})_[^/_\d]+", stem) for stem in stems]
+    objects = Counter(match.groups() for match in matches if match)
+    classes = Counter(class_name for class_name, _ in objects)
+    fits = matches and all(matches) and min(*objects.values(), *classes.values()) > 1
+    return "{class}/{object}_*" if fits else ""
+
+
+def _split_folders(paths: list[list[str]]) -> str:
+    depth = min(map(len, paths), default=0)
+    for level, above in enumerate(("", "*/" if depth > 3 else "{class}/")):
+        names = {parts[level].lower() for parts in paths if parts[level + 1 :]}
+        if names >= {"train", "test"} or (names and names <= _SPLITS):
+            layout = above + "{split}/" + "{class}/" * (depth > level + 2) + "{object}"
+            return f'{min(names & _SPLITS)}/ looks like a split. Set the layout to "{layout}"'
     return ""

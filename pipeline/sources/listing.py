@@ -13,7 +13,7 @@ from objectplay.pipeline.settings import Inputs
 from objectplay.pipeline.sources import read_annotations
 from objectplay.pipeline.sources.annotation import Annotation
 from objectplay.pipeline.sources.consistency import contradictions
-from objectplay.pipeline.sources.layout import object_id, other_layout
+from objectplay.pipeline.sources.layout import object_id, other_layout, other_layout_of_objects
 from objectplay.pipeline.sources.video_folder import VideoFolder, stem
 
 
@@ -40,12 +40,12 @@ def list_objects(inputs: Inputs, videos: VideoFolder, problems: list[str]) -> Li
         except UserError as error:
             problems.extend([] if name in excluded else [str(error)])
     by_path = [one for one in every if one.is_fix or not one.rows]
-    if inputs.keyword and by_path and not any(one.class_name for one in by_path):
+    if inputs.task == "classes" and inputs.keyword and by_path and not any(one.class_name for one in by_path):
         every = _with_own_classes(every)
     kept = [one for one in every if one.video not in excluded]
-    problems.extend(contradictions(kept))
-    problems.extend(_show_labels([one for one in kept if one.video in videos.labelled], videos.layout))
-    splits = {one.object: one.split for one in every if one.split}
+    problems.extend(contradictions(kept, inputs.task))
+    problems.extend(_show_labels([one for one in kept if one.video in videos.labelled], videos))
+    splits = {one.object: one.split for one in every if one.split and inputs.task == "classes"}
     return Listing(
         annotations=[one if one.split else replace(one, split=splits.get(one.object, "")) for one in kept],
         excluded=sorted(excluded),
@@ -60,7 +60,7 @@ def _from_path(video: str, videos: VideoFolder) -> Annotation:
     return Annotation(video, class_name, object_id(class_name, name), split, motion)
 
 
-def _show_labels(found: list[Annotation], layout: str) -> Iterator[str]:
+def _show_labels(found: list[Annotation], videos: VideoFolder) -> Iterator[str]:
     """Say what the paths were taken for. Yields the problem, if they plainly mean something else."""
     counts = [len({getattr(one, key) for one in found} - {""}) for key in ("video", "object", "class_name")]
     if found:
@@ -68,7 +68,12 @@ def _show_labels(found: list[Annotation], layout: str) -> Iterator[str]:
         of_class = f", of the class {first.class_name}" if first.class_name else ""
         example = f"{first.video} shows {first.object}{of_class}"
         say("From the paths: {:,} videos, {:,} objects, {:,} classes. {}.".format(*counts, example))
-    if not layout and (other := other_layout(stem(one.video) for one in found)):
+    if videos.layout:
+        return
+    if videos.task == "objects":
+        if other := other_layout_of_objects({stem(one.video): stem(one.video) != one.video for one in found}):
+            yield other
+    elif other := other_layout(stem(one.video) for one in found):
         yield f'{other}. If the paths do say class and object, set it to "{{class}}/{{object}}".'
 
 

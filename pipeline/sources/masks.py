@@ -15,6 +15,7 @@ from objectplay.pipeline.media.crop import Cropper
 from objectplay.pipeline.media.decode import decode_plainly
 from objectplay.pipeline.media.frame_folder import SHAPE_TOLERANCE, fetched_video, frame_names, read_picture
 from objectplay.pipeline.media.inspect import inspect_video
+from objectplay.pipeline.media.outline import trace
 from objectplay.pipeline.sources.annotation import Annotation, Row
 from objectplay.pipeline.sources.exports import Numbered, named
 from objectplay.pipeline.sources.layout import PICTURES_OF_A_SEQUENCE
@@ -27,7 +28,7 @@ VOID = 255  # in a palette: pixels that belong to no object, nor to the backgrou
 MAX_OBJECTS = 254
 SOFT = "soft"
 
-Boxes = dict[str, list[tuple[int, Box | None]]]  # by object: each frame that has a mask, and its box
+Boxes = dict[str, list[tuple[int, Box | None, str]]]  # by object: each frame with a mask, its box and outline
 
 
 def masks_of(videos: VideoFolder, video: str) -> Location:
@@ -47,7 +48,7 @@ def masks_of(videos: VideoFolder, video: str) -> Location:
 
 
 def read_boxes(video: Location, info: VideoInfo, masks: Location) -> Boxes:
-    """The box around each object's pixels."""
+    """The box around each object's pixels, and their outline."""
     with fetched_video(masks) as local_masks:
         if not video.is_dir():  # of a file, `info` says all that is needed
             return _read_boxes(video, [], info, local_masks)
@@ -57,12 +58,12 @@ def read_boxes(video: Location, info: VideoInfo, masks: Location) -> Boxes:
 
 def _read_boxes(path: Location, pictures: list[Path], info: VideoInfo, masks: Path) -> Boxes:
     frames: list[int] = []
-    found: dict[str, dict[int, Box]] = defaultdict(dict)
+    found: dict[str, dict[int, tuple[Box, str]]] = defaultdict(dict)
     for frame, where, values, are_ids in _masks(path, pictures, info, masks):
         stop_if_cancelled()
-        height, width = values.shape
-        if abs(width * info.height / (height * info.width) - 1) > SHAPE_TOLERANCE:
-            raise UserError(f"{where} is {width} × {height}, and {path} is {info.width} × {info.height}.")
+        (height, width), size = values.shape, info.sizes([frame])[0]
+        if abs(width * size[1] / (height * size[0]) - 1) > SHAPE_TOLERANCE:
+            raise UserError(f"{where} is {width} × {height}, and {path} is {size[0]} × {size[1]}.")
         frames.append(frame)
         ids = np.unique(values[values > 0]).tolist() if are_ids or values.max() < HALF else []
         if len(ids) > MAX_OBJECTS:
@@ -70,16 +71,18 @@ def _read_boxes(path: Location, pictures: list[Path], info: VideoInfo, masks: Pa
         objects = ((str(i), values == i) for i in ids) if ids else [(SOFT, values >= HALF)]
         for name, pixels in objects:
             if (box := cv2.boundingRect(pixels.view(np.uint8)))[2]:
-                found[name][frame] = np.multiply(box, [info.width / width, info.height / height] * 2).tolist()
+                found[name][frame] = (box * np.tile(size / (width, height), 2)).tolist(), trace(pixels, size)
     if SOFT in found:  # so the faint frames had no ids either
         found = {SOFT: found[SOFT]}
-    return {name: [(frame, boxes.get(frame)) for frame in frames] for name, boxes in found.items()}
+    unseen: tuple[Box | None, str] = None, ""
+    return {name: [(frame, *seen.get(frame, unseen)) for frame in frames] for name, seen in found.items()}
 
 
 def annotations(videos: VideoFolder, video: str, boxes: Boxes) -> list[Annotation]:
     where = f"the masks of {video}"
     tracks = [
-        Numbered(name, "", [Row(where, box, frame) for frame, box in rows]) for name, rows in boxes.items()
+        Numbered(name, "", [Row(where, box, frame, outline=outline) for frame, box, outline in rows])
+        for name, rows in boxes.items()
     ]
     return named(videos, video, tracks or [Numbered("", "", [])])
 

@@ -9,15 +9,20 @@ from itertools import takewhile
 from operator import eq
 from pathlib import PurePosixPath
 
+from objectplay.core.console import say
 from objectplay.core.errors import UserError, suggest
+from objectplay.core.file_names import VIDEO_SUFFIX
 from objectplay.core.locations import Location, entries, relative
 from objectplay.pipeline.media.frame_folder import is_picture
-from objectplay.pipeline.sources.layout import PICTURES_OF_A_SEQUENCE, Labels, labels_of, own_parts
-
-_SUFFIX = re.compile(
-    r"\.(mp4|m4v|mov|qt|mkv|webm|avi|3gp|3g2|mts|m2ts|ts|mpg|mpeg|vob|wmv|asf|flv|ogv|mxf|dv|y4m|h26[45]|hevc)$",
-    re.IGNORECASE,
+from objectplay.pipeline.settings import Task
+from objectplay.pipeline.sources.layout import (
+    PICTURES_OF_A_SEQUENCE,
+    Labels,
+    labels_by_folder,
+    labels_of,
+    own_parts,
 )
+
 # Hidden files, uCO3D's masks, and what Synology, macOS and Windows leave in a folder.
 _SKIPPED = re.compile(
     r"\..*|mask_video\.mkv|@eaDir|__MACOSX|\$RECYCLE\.BIN|System Volume Information|lost\+found"
@@ -30,22 +35,31 @@ MAX_CANDIDATES_LISTED = 10
 class VideoFolder:
     """Videos are named by their paths within it. It is listed only when a name is not such a path."""
 
-    def __init__(self, root: Location, layout: str = "") -> None:
-        self.root, self.layout = root, layout
+    def __init__(self, root: Location, layout: str = "", task: Task = "classes") -> None:
+        self.root, self.layout, self.task = root, layout, task
         self.labelled: set[str] = set()  # the videos whose paths have been asked for labels
 
     @cached_property
     def names(self) -> list[str]:
-        """Every video: the files with a video's suffix, and the folders of frames."""
-        found = sorted(relative(path, self.root).as_posix() for path in _walk(self.root, ()))
+        """Every video: the files with a video's suffix, and the folders of pictures."""
+        paths = _walk(self.root, (), every_picture=self.task == "objects")
+        found = sorted(relative(path, self.root).as_posix() for path in paths)
         if found == ["."]:
             raise UserError(
                 f"{self.root} holds frames. Give the folder above it: a folder of frames is one video."
+                if self.task == "classes"
+                else f"{self.root} holds photographs. Put those of each object in a folder of its name."
             )
+        if "." in found:
+            found.remove(".")
+            say(f"The photographs directly in {self.root} are left out, as no folder names their object.")
         return found
 
     def labels(self, video: str) -> Labels:
-        labels = labels_of(stem(video), self.layout)
+        if self.task == "objects" and not self.layout:
+            labels = labels_by_folder(stem(video), is_file=stem(video) != video)
+        else:
+            labels = labels_of(stem(video), self.layout)
         self.labelled.add(video)
         return labels
 
@@ -102,7 +116,7 @@ class VideoFolder:
 
 
 def stem(video: str) -> str:
-    return _SUFFIX.sub("", video)
+    return VIDEO_SUFFIX.sub("", video)
 
 
 def ambiguous(name: str, videos: list[str]) -> str:
@@ -116,19 +130,22 @@ def _comparable(name: str) -> list[str]:
     return [part.strip() for part in parts if part not in ("", ".")]
 
 
-def _walk(folder: Location, above: tuple[Location, ...]) -> Iterator[Location]:
+def _walk(folder: Location, above: tuple[Location, ...], *, every_picture: bool) -> Iterator[Location]:
     if (real := folder.resolve()) in above:  # a link back up
         return
     within = [entry for entry in entries(folder) if not _SKIPPED.fullmatch(entry.name)]
     folders = [entry.name for entry in within if entry.is_dir()]
     # A link whose target is gone counts, so that it is reported.
-    videos = [folder / e.name for e in within if _SUFFIX.search(e.name) and not e.is_dir()]
+    videos = [folder / e.name for e in within if VIDEO_SUFFIX.search(e.name) and not e.is_dir()]
     # Beside a sequence's pictures lie other pictures of it, such as depth maps.
     sequence = [name for name in folders if name in PICTURES_OF_A_SEQUENCE and _holds_frames(folder / name)]
     for name in folders:
         has_frames = name in sequence if sequence else not _OF_MASKS.fullmatch(name)
-        videos += (path for path in _walk(folder / name, (*above, real)) if has_frames or not path.is_dir())
-    # Photographs that lie among videos are not frames.
+        below = _walk(folder / name, (*above, real), every_picture=every_picture)
+        videos += (path for path in below if has_frames or not path.is_dir())
+    if every_picture and any(is_picture(entry.name) for entry in within):
+        videos.append(folder)
+    # Otherwise, photographs that lie among videos are not frames.
     yield from videos or [folder] * _holds_frames(folder)
 
 

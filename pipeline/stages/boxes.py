@@ -14,7 +14,7 @@ from objectplay.core.console import say
 from objectplay.core.errors import UserError
 from objectplay.core.files import digest, write_json
 from objectplay.pipeline.manifest import Manifest
-from objectplay.pipeline.sampling import split
+from objectplay.pipeline.sampling import holdout, split
 from objectplay.pipeline.sampling.samples import sample_track
 from objectplay.pipeline.settings import Split
 from objectplay.pipeline.stages import tables
@@ -37,7 +37,8 @@ def boxes(
             "These videos give no sample, as they are dropped or no step falls among their boxes: "
             + ", ".join(others)
         )
-    lone = [t.video for t in manifest.tracks if sum(map(bool, t.boxes)) == 1 and "tracked" not in t.sources]
+    filmed = [track for track in manifest.tracks if not manifest.videos[track.video].photographs]
+    lone = [t.video for t in filmed if sum(map(bool, t.boxes)) == 1 and "tracked" not in t.sources]
     if lone:
         say(
             f"These videos have one box, so give one sample at most: {', '.join(lone)}. "
@@ -50,8 +51,7 @@ def boxes(
 
     classes = sorted({track.class_name for track in tracks}, key=lambda name: (name.casefold(), name))
     class_ids = {name: number for number, name in enumerate(classes)}
-    splits = split.assign(manifest.tracks, settings, manifest.excluded_objects)
-    split.refuse_shared_videos(tracks, manifest.videos, splits)
+    frames = [rows["frame"] for _, rows in sampled if len(rows["step"])]
     of_track = pa.table(
         {
             "key_stem": _key_stems(tracks),
@@ -60,20 +60,23 @@ def boxes(
             "object": [track.object for track in tracks],
             "video": [track.video for track in tracks],
             "motion": [track.motion for track in tracks],
-            "split": [splits[track.object] for track in tracks],
         }
     )
-    lengths = [len(rows["step"]) for _, rows in sampled if len(rows["step"])]
-    table = of_track.take(np.repeat(np.arange(len(tracks)), lengths))
+    of_sample = np.repeat(np.arange(len(tracks)), list(map(len, frames)))
+    is_test = columns["frame"] >= np.array(_first_test_frames(manifest, tracks, frames, settings))[of_sample]
+    table = of_track.take(of_sample).append_column("split", pa.array(np.where(is_test, "test", "train")))
     columns["box_source"] = np.array(BOX_SOURCES)[columns["box_source"]]
     for name, values in columns.items():
         array = pa.array(values.ravel())
         if values.ndim == 2:
             array = pa.ListArray.from_arrays(np.arange(len(values) + 1, dtype=np.int32) * 4, array)
         table = table.append_column(name, array)
+    if any(track.outlines for track in tracks):
+        outlines = [t.outlines.get(str(f), "") for t, own in zip(tracks, frames, strict=True) for f in own]
+        table = table.append_column("outline", pa.array(outlines))
 
-    drawn = any(not track.split for track in tracks)
-    note = {
+    drawn = manifest.task == "objects" or any(not track.split for track in tracks)
+    note: dict[str, Any] = {
         "classes": classes,
         "source": manifest.source,
         "credit": manifest.credit,
@@ -82,6 +85,8 @@ def boxes(
         "excluded": manifest.excluded,
         "videos": {track.video: manifest.videos[track.video].content for track in tracks},
     }
+    if manifest.task != "classes":
+        note["settings"]["task"] = manifest.task
     counts = _counts(table, manifest, unsampled)
     if manifest.tracker or nothing_found:
         note["nothing_found"], counts["videos"]["nothing_found"] = nothing_found, len(nothing_found)
@@ -91,6 +96,17 @@ def boxes(
         say(f"{name}: {of_rate['all']:,} samples, {of_rate['test']:,} of them test.")
     if changed := [f"{what} {count}" for what, count in counts["boxes"].items() if count]:
         say(f"Boxes: {', '.join(changed)}.")
+
+
+def _first_test_frames(
+    manifest: Manifest, tracks: list[Track], frames: list[np.ndarray], settings: Split
+) -> list[float]:
+    """For each of the sampled tracks, the frame from which on it is in the test split."""
+    if manifest.task == "objects":
+        return holdout.first_test_frames(tracks, list(map(np.unique, frames)), manifest.videos, settings)
+    splits = split.assign(manifest.tracks, settings, manifest.excluded_objects)
+    split.refuse_shared_videos(tracks, manifest.videos, splits)
+    return [0 if splits[track.object] == "test" else holdout.NONE for track in tracks]
 
 
 def _key_stems(tracks: Sequence[Track]) -> list[str]:

@@ -36,7 +36,7 @@ configs:
 # Object crops at {rate} fps
 
 {total:,} crops of {size} × {size} px from {videos:,} videos of {objects:,} objects, made with objectplay.
-No object is in both splits. {credit}
+{split} {credit}
 {tracked}
 {counts}
 
@@ -69,6 +69,14 @@ The samples of one object in one video stand together and in order.
 Pair them by `step`, not by position or `timestamp`:
 there may be holes, and Toybox's first interval is shorter than the rest. `samples.parquet` has every
 sample's key and fields, with its `shard` and the JPEG's byte `offset` and `size`.
+{masks}"""
+_SPLITS = {
+    "classes": "No object is in both splits.",
+    "objects": "Every object is in train. Test has a video of each, or the last stretch of its only one.",
+}
+_MASKS = """
+Each sample also has `KEY.mask.png`, the crop's mask: white on the object, and all white where its outline is
+not known. `samples.parquet` has its `mask_offset` and `mask_size`.
 """
 
 
@@ -89,6 +97,8 @@ def data_card(index: dict[str, Any], samples: pa.Table) -> str:
         digest=digest([(shard["name"], shard["sha256"]) for shard in index["shards"]]),
         data_files="\n".join(f"  - split: {split}\n    path: {split}-*.tar" for split in splits),
         rate=index["rate"],
+        split=_SPLITS[index["settings"].get("task", "classes")],
+        masks=_MASKS * ("mask_offset" in samples.column_names),
         total=len(samples),
         size=index["settings"]["size"],
         videos=len(samples["video"].unique()),

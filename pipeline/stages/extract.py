@@ -17,6 +17,7 @@ from objectplay.core.parallel import Pool
 from objectplay.pipeline.manifest import Manifest
 from objectplay.pipeline.media.crop import Cropper, to_jpeg
 from objectplay.pipeline.media.decode import use_frames
+from objectplay.pipeline.media.photographs import cut_photographs
 from objectplay.pipeline.settings import Crops
 from objectplay.pipeline.stages import crop_files, tables
 from objectplay.pipeline.stages.crop_files import VideoCrops
@@ -55,6 +56,10 @@ def extract_video(
 ) -> None:
     """The job for one video: write its crop file."""
     cv2.setNumThreads(1)
+    if video.photographs:
+        pictures = cut_photographs(path, video, crops.frames, crops.rectangles, 2 * settings.size)
+        crop_files.write(out, (to_jpeg(picture, settings.size, settings.quality) for picture in pictures))
+        return
     cropper = Cropper(video, settings.size)
     numbers, crops_in_frame = (values.tolist() for values in np.unique(crops.frames, return_counts=True))
 

@@ -34,7 +34,7 @@ def _sides(shards: Location) -> tuple[object, dict[str, str]]:
         with suppress(UserError, OSError, LookupError, TypeError, pa.ArrowException):
             with index.with_name("samples.parquet").open("rb") as file:
                 rows = pq.ParquetFile(file).read(["object", "split"]).to_pydict()
-            return read_json(index)["settings"]["split"], dict(
-                zip(rows["object"], rows["split"], strict=True)
-            )
+            settings = read_json(index)["settings"]
+            if settings.get("task") != "objects":  # where each is on both sides
+                return settings["split"], dict(zip(rows["object"], rows["split"], strict=True))
     return None, {}

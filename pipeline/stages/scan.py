@@ -12,8 +12,15 @@ from objectplay.core.files import fingerprint
 from objectplay.core.locations import Location, listed
 from objectplay.core.parallel import BAD_VIDEO_REMEDY, Pool
 from objectplay.pipeline.manifest import Manifest
-from objectplay.pipeline.media.frame_folder import fetched_video, inspect_folder, rate_of, video_signature
+from objectplay.pipeline.media.frame_folder import (
+    DEFAULT_RATE,
+    fetched_video,
+    inspect_folder,
+    rate_of,
+    video_signature,
+)
 from objectplay.pipeline.media.inspect import inspect_video
+from objectplay.pipeline.media.photographs import inspect_photographs
 from objectplay.pipeline.settings import Inputs
 from objectplay.pipeline.sources import frame_size, masks
 from objectplay.pipeline.sources.annotation import Annotation, central_square, to_tracks
@@ -36,7 +43,7 @@ def scan(inputs: Inputs, *, version: str, pool: Pool, only: str = "") -> Manifes
     if not any(root.iterdir()):
         raise NoVideos(f"{root} is empty. {remedy}")
     problems: list[str] = []
-    videos = VideoFolder(root, inputs.layout)
+    videos = VideoFolder(root, inputs.layout, inputs.task)
     listing = list_objects(inputs, videos, problems)
     annotations = _of_video(listing.annotations, root, only) if only and not problems else listing.annotations
     if annotations and not problems and not any((root / one.video).exists() for one in annotations):
@@ -46,13 +53,14 @@ def scan(inputs: Inputs, *, version: str, pool: Pool, only: str = "") -> Manifes
         )
     bad_videos: list[str] = []
     key = [version, str(root.resolve())]
-    infos = _inspect_all(root, inputs.frame_rate, annotations, key, pool, bad_videos)
+    infos = _inspect_all(root, inputs, annotations, key, pool, bad_videos)
     annotations = [one for one in annotations if one.video in infos]
     given, without = [one for one in annotations if one.rows], [one for one in annotations if not one.rows]
-    if inputs.keyword == "whole":
-        without = [central_square(one, infos[one.video]) for one in without]
-    elif inputs.keyword == "masks":
+    if inputs.keyword == "masks":
         without = _from_masks(videos, {one.video: infos[one.video] for one in without}, key, pool, bad_videos)
+    else:
+        whole = {name for name, info in infos.items() if info.photographs or inputs.keyword == "whole"}
+        without = [central_square(one, infos[one.video]) if one.video in whole else one for one in without]
     dropped = Counter(after_end=0, collapsed_at_end=0)
     tracks = to_tracks(given + without, infos, problems, dropped, later_wins=inputs.keyword == "auto")
     problems[:0] = frame_size.misfits(tracks, infos)  # first, as it explains the boxes that lie outside
@@ -62,7 +70,7 @@ def scan(inputs: Inputs, *, version: str, pool: Pool, only: str = "") -> Manifes
     refuse_if_any(problems + bad_videos, BAD_VIDEO_REMEDY if bad_videos else "")
     if not tracks:
         raise UserError(f"{', '.join(map(str, inputs.boxes))}: no row names a video that is not excluded.")
-    tracker = inputs.tracker if inputs.keyword == "auto" else ""
+    tracker = inputs.tracker if inputs.keyword == "auto" and infos.keys() - whole else ""
     return Manifest(
         videos=dict(sorted(infos.items())),
         tracks=tracks,
@@ -76,6 +84,7 @@ def scan(inputs: Inputs, *, version: str, pool: Pool, only: str = "") -> Manifes
         tracker_weights=[
             fingerprint(path) for path in sorted(Path(tracker).glob("*.safetensors")) if tracker
         ],
+        task=inputs.task,
     )
 
 
@@ -91,7 +100,7 @@ def _of_video(annotations: list[Annotation], root: Location, name: str) -> list[
 
 def _inspect_all(
     root: Location,
-    frame_rate: float | None,
+    inputs: Inputs,
     annotations: Sequence[Annotation],
     key: list[str],
     pool: Pool,
@@ -105,7 +114,8 @@ def _inspect_all(
         except (FileNotFoundError, NotADirectoryError):
             problems.append(f"{path}: no such video (named in {one.where}).")
             continue
-        calls[name] = path, (rate := rate_of(path, frame_rate) if path.is_dir() else None)
+        unless_told = DEFAULT_RATE if inputs.task == "classes" else None
+        calls[name] = path, (rate := rate_of(path, inputs.frame_rate, unless_told) if path.is_dir() else None)
         if rate:
             signatures[name] += f" at {rate} fps"
     found = unless_unchanged(["videos", *key], inspect, calls, signatures, pool, "scan", problems)
@@ -113,9 +123,11 @@ def _inspect_all(
 
 
 def inspect(video: Location, frame_rate: Fraction | None) -> dict[str, Any]:
-    """The job for one video. A folder of frames has a `frame_rate`."""
+    """The job for one video. A folder of frames has a `frame_rate`, and one of photographs has none."""
     with fetched_video(video) as path:
-        return vars(inspect_folder(path, frame_rate) if frame_rate else inspect_video(path))
+        if not path.is_dir():
+            return vars(inspect_video(path))
+        return vars(inspect_folder(path, frame_rate) if frame_rate else inspect_photographs(path))
 
 
 def _from_masks(

@@ -7,6 +7,7 @@ import json
 import math
 import os
 import tarfile
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
@@ -21,6 +22,7 @@ from objectplay.core.cache import is_intact
 from objectplay.core.console import progress
 from objectplay.core.errors import UserError
 from objectplay.core.files import digest, sha256, write_json, write_text
+from objectplay.pipeline.media import outline
 from objectplay.pipeline.stages import crop_files, tables
 from objectplay.pipeline.stages.card import FIELDS, data_card
 
@@ -49,7 +51,7 @@ def shard(boxes: Path, crops: Path, out: Path, rates: Sequence[int]) -> None:
             folder.mkdir(parents=True)
             shards, samples = [], []
             for name, split, rows in _distribute(table.filter(of_row == rate)):
-                samples.append(_write_tar(folder / name, rows, crops / crop_files.FOLDER))
+                samples.append(_write_tar(folder / name, rows, crops / crop_files.FOLDER, encoding["size"]))
                 count = len(samples[-1])
                 shards.append(
                     {"name": name, "split": split, "samples": count, "sha256": sha256(folder / name)}
@@ -67,15 +69,15 @@ def shard(boxes: Path, crops: Path, out: Path, rates: Sequence[int]) -> None:
 
 def _distribute(table: pa.Table) -> Iterator[tuple[str, str, pa.Table]]:
     """Each shard's name, split and rows. Tracks go to the shards in a seeded order, so that classes mix."""
-    videos, splits, sizes = table["video"], table["split"], table["size"].to_numpy()
-    by_track = tables.runs(table, "key_stem").values()
-    shuffled = sorted(by_track, key=lambda rows: digest(ORDER_SEED, videos[rows.start].as_py()))
     for split in ("train", "test"):
-        tracks = [rows for rows in shuffled if splits[rows.start].as_py() == split]
+        own = table.filter(table["split"].to_numpy() == split)
+        videos, sizes = own["video"], own["size"].to_numpy()
+        by_track = tables.runs(own, "key_stem").values()
+        tracks = sorted(by_track, key=lambda rows: digest(ORDER_SEED, videos[rows.start].as_py()))
         size = sum(sizes[rows].sum() for rows in tracks)
         count = min(len(tracks), LOADER_WORKERS * math.ceil(size / SHARD_BYTES / LOADER_WORKERS))
         for number in range(count):
-            yield f"{split}-{number:06}.tar", split, table.take(np.r_[tuple(tracks[number::count])])
+            yield f"{split}-{number:06}.tar", split, own.take(np.r_[tuple(tracks[number::count])])
 
 
 def _with_jpegs(table: pa.Table, crops: Path) -> Iterator[tuple[dict[str, Any], bytes]]:
@@ -87,9 +89,12 @@ def _with_jpegs(table: pa.Table, crops: Path) -> Iterator[tuple[dict[str, Any], 
                 yield row, os.pread(file.fileno(), row["size"], row["offset"])
 
 
-def _write_tar(path: Path, rows: pa.Table, crops: Path) -> pa.Table:
-    """Write one shard, and return its rows of samples.parquet."""
-    keys, offsets = [], []
+def _write_tar(path: Path, rows: pa.Table, crops: Path, size: int) -> pa.Table:
+    """Write one shard, and return its rows of samples.parquet.
+
+    If any sample has a mask, all have one, as Hugging Face's loader wants the same members in each.
+    """
+    keys, offsets, masks = [], [], defaultdict[str, list[int]](list)
     with path.open("wb", buffering=1 << 20) as tar:
         position = 0
         for row, jpeg in _with_jpegs(rows, crops):
@@ -100,11 +105,15 @@ def _write_tar(path: Path, rows: pa.Table, crops: Path) -> pa.Table:
                 + _member(f"{key}.cls", b"%d" % row["class_id"])
                 + _member(f"{key}.json", json.dumps({name: row[name] for name in FIELDS}).encode())
             )
+            if "outline" in row:
+                png = outline.to_png(row["outline"], row["crop"], size)
+                masks["mask_offset"].append(position + tarfile.BLOCKSIZE)
+                masks["mask_size"].append(len(png))
+                position += tar.write(_member(f"{key}.mask.png", png))
         tar.write(bytes(2 * tarfile.BLOCKSIZE))
     fields = {name: rows[name] for name in FIELDS}
-    return pa.table(
-        {"key": keys, **fields, "shard": [path.name] * len(keys), "offset": offsets, "size": rows["size"]}
-    )
+    places = {"shard": [path.name] * len(keys), "offset": offsets, "size": rows["size"]}
+    return pa.table({"key": keys, **fields, **places, **masks})
 
 
 def _member(name: str, content: bytes) -> bytes:

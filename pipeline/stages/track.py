@@ -58,10 +58,12 @@ def follow_all(
     for track in manifest.tracks:
         video, given = manifest.videos[track.video], given_boxes(track)
         frames = frames_to_track(video, given)
+        # An object's recogniser needs its outlines, which the tracks of objectplay 0.2.0 lack.
+        needs = ["outlines"] * (manifest.task == "objects")
         if is_dropped(track, video) or len(given) == len(frames):
             results.append(Followed(frames, [None] * len(frames), []))
         else:
-            results.append(key := digest(tracker, video.cache_key, given))
+            results.append(key := digest(tracker, video.cache_key, given, *needs))
             tracks.setdefault(key, track)
     files = cache.find(tracks)
     todo = [(key, track, manifest.videos[track.video]) for key, track in tracks.items() if key not in files]

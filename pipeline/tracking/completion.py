@@ -1,5 +1,6 @@
 """What the user gave and what the model saw, as one track."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 from objectplay.pipeline.track import Box, Track
@@ -35,4 +36,5 @@ def complete(track: Track, followed: Followed) -> Track:
     """The user's word stands over the model's."""
     rows = {frame: (box, "tracked") for frame, box in zip(followed.frames, followed.boxes, strict=True)}
     given = {frame: row for frame, row in track.rows().items() if row[0]}
-    return track.with_rows(rows | dict.fromkeys(hidden_frames(track, followed.frames), HIDDEN) | given)
+    hidden = dict.fromkeys(hidden_frames(track, followed.frames), HIDDEN)
+    return replace(track.with_rows(rows | hidden | given), outlines=followed.outlines)

@@ -1,6 +1,6 @@
 """Following one object through one video: the job that the track stage runs for each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import pairwise
 from pathlib import Path
@@ -12,7 +12,7 @@ from objectplay.core.locations import Location
 from objectplay.pipeline.sampling import clock, geometry
 from objectplay.pipeline.track import Box
 from objectplay.pipeline.tracking.find import search
-from objectplay.pipeline.tracking.masks import box_of
+from objectplay.pipeline.tracking.masks import box_of, outline_of
 from objectplay.pipeline.tracking.pictures import pictures_of
 from objectplay.pipeline.video import VideoInfo
 
@@ -29,6 +29,7 @@ class Followed:
     frames: list[int]
     boxes: list[Box | None]  # None: not seen
     rivals: list[int]  # the searched frames in which another thing looked like the object being shown
+    outlines: dict[str, str] = field(default_factory=dict)  # as a Track has them
 
 
 def frames_to_track(video: VideoInfo, given: dict[int, Box]) -> list[int]:
@@ -45,6 +46,7 @@ def follow(
     """Each frame is reached from the nearest given box. Without any, the object is searched for."""
     frames, size = frames_to_track(video, given), np.tile([video.width, video.height], 2)
     boxes: list[np.ndarray | None] = [None] * len(frames)
+    outlines = {}
     with pictures_of(path, video, frames, scratch) as pictures:
         places = np.searchsorted(frames, sorted(given)).tolist()
         prompts = {p: geometry.clip(np.array([given[frames[p]]]), *size[:2])[0] / size for p in places}
@@ -56,7 +58,9 @@ def follow(
             if later or earlier or not given:
                 masks = model.follow(pictures(place), box, map(pictures, later), map(pictures, earlier))
                 for other, mask in zip([place, *later, *earlier], masks, strict=True):
-                    boxes[other] = None if mask is None else box_of(mask)
+                    if mask is not None:
+                        boxes[other] = box_of(mask)
+                        outlines[str(frames[other])] = outline_of(mask, (video.width, video.height))
     return Followed(
         frames,
         boxes=[None if box is None else (box * size).round(1).tolist() for box in boxes],
@@ -66,4 +70,5 @@ def follow(
             if one.score > found[0].score / 3
             and ((box := boxes[one.place]) is None or geometry.overlap(box, one.box) < 0.5)
         ],
+        outlines=outlines,
     )

@@ -1,7 +1,9 @@
-"""The model's masks: their boxes, in 0-1 units, and whether they are of the object."""
+"""The model's masks: their boxes, in 0-1 units, their outlines, and whether they are of the object."""
 
 import cv2
 import numpy as np
+
+from objectplay.pipeline.media.outline import trace
 
 SPECK_BELOW = 0.05  # of the largest part's area
 # The model is less sure of rims and thin parts, such as horns. They count, up to this share of a side.
@@ -29,6 +31,10 @@ def box_of(logits: np.ndarray) -> np.ndarray | None:
     x, y = max(0, left - across), max(0, top - down)
     fringed = large[y : top + height + down, x : left + width + across] > FRINGE_LOGIT
     return np.add(cv2.boundingRect(fringed.view(np.uint8)), (x, y, 0, 0)) / len(large)
+
+
+def outline_of(logits: np.ndarray, frame_size: tuple[int, int]) -> str:
+    return trace(without_specks(cv2.resize(logits, None, fx=4, fy=4)), frame_size)
 
 
 class Appearance:

@@ -12,6 +12,7 @@ PACKAGE = ROOT / "objectplay"
 # From the bottom up. A package may import those on earlier lines, but none on its own line.
 LAYERS = [
     "core",
+    "recognition",
     "pipeline.settings pipeline.video pipeline.track training.settings training.hardware training.knn",
     "pipeline.manifest pipeline.media pipeline.sampling training.run_record training.data training.methods",
     "pipeline.sources pipeline.demo pipeline.preview training.backbones training.used_settings "
@@ -37,6 +38,7 @@ FORBIDDEN = {
     "pipeline": TORCH | {"dvc", "objectplay.training"},
     "pipeline.sampling": VIDEO | {"cv2", "pyarrow"},
     "training": VIDEO | {"dvc", "dvclive", "objectplay.pipeline"},
+    "recognition": TORCH | VIDEO | {"dvc", "cv2", "pyarrow", "pydantic"},
     "report": TORCH | VIDEO | {"dvc"},
     "": {"pipeline", "training", "common", "tests", "benchmarks"},  # not there once installed
 }

@@ -63,6 +63,14 @@ def choose_architecture(name: str, image_size: int) -> Architecture:
     raise UserError(f"model.backbone: {name} cannot encode an RGB image of {own} px ({reason}).")
 
 
+def takes_any_size(name: str) -> bool:
+    if name == RESNET18:
+        return True
+    import timm
+
+    return not (timm.get_pretrained_cfg(name) or timm.models.PretrainedCfg()).fixed_input_size
+
+
 def published_size(architecture: Architecture) -> int:
     """The side that timm's weights were trained on, unless the network was built for another."""
     import timm

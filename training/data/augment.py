@@ -1,17 +1,18 @@
 """Augmenting whole batches: a resized crop, colour jitter, grayscale, a shift and a flip, in that order.
 
 Each view's parameters are drawn on the host. Applying them is the same arithmetic for every view,
-with no branch and no wait for the device.
+with no branch and no wait for the device. With `rotate` or `paste`, scenes.py makes the resized crop.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from objectplay.training.data import scenes
 from objectplay.training.hardware import Hardware
 from objectplay.training.settings import Augment
 
@@ -31,9 +32,10 @@ class Draws:
     shift: np.ndarray  # in pixels: up, left
     flip: np.ndarray
     window: np.ndarray  # of the resized crop: centre x and y from -1 to 1, width and height from 0 to 1
+    scene: np.ndarray | None = None  # in place of the window, as `draw_scenes` gives it
 
     def __getitem__(self, rows: slice) -> "Draws":
-        return Draws(**{name: values[rows] for name, values in vars(self).items()})
+        return Draws(**{name: values[rows] for name, values in vars(self).items() if values is not None})
 
 
 def draw(random: np.random.Generator, count: int, size: int, settings: Augment) -> Draws:
@@ -41,7 +43,7 @@ def draw(random: np.random.Generator, count: int, size: int, settings: Augment) 
     jittered = random.random((count, 1)) < settings.jitter
     strengths = [settings.brightness, settings.contrast, settings.saturation, settings.hue]
     padding = round(size * settings.shift)
-    return Draws(
+    draws = Draws(
         factors=[1, 1, 1, 0] + random.uniform(-1, 1, (count, 4)) * strengths * jittered,
         order=random.random((count, 4)).argsort(axis=1),
         gray=random.random(count) < settings.grayscale,
@@ -49,6 +51,9 @@ def draw(random: np.random.Generator, count: int, size: int, settings: Augment) 
         flip=random.random(count) < settings.flip,
         window=_windows(random, count, settings),
     )
+    if settings.rotate or settings.paste:
+        return replace(draws, scene=scenes.draw_scenes(random, draws.window, settings))
+    return draws
 
 
 def _windows(random: np.random.Generator, count: int, settings: Augment) -> np.ndarray:
@@ -165,6 +170,10 @@ class Augmenter:
         self, hardware: Hardware, settings: Augment, mean: Sequence[float], std: Sequence[float]
     ) -> None:
         self._hardware, self._settings, self._mean, self._std = hardware, settings, mean, std
+        self.uses_masks = settings.paste > 0
+        self._backgrounds = (
+            hardware.upload(scenes.backgrounds()) if settings.rotate or settings.paste else None
+        )
         self._views: Callable[..., Tensor] = lambda *given: self._augment(transform, *given)
 
     def compile(self) -> None:
@@ -173,7 +182,9 @@ class Augmenter:
         )
 
     def _augment(self, by: Callable[..., Planes], images: Tensor, window: Tensor, *draws: Tensor) -> Tensor:
-        if self._settings.crop or self._settings.stretch:
+        if self._backgrounds is not None:
+            images = scenes.compose(images, window, self._backgrounds)
+        elif self._settings.crop or self._settings.stretch:
             images = resized_crop(images, window)
         return self._network_input(by(images, *draws, round(images.shape[-1] * self._settings.shift)))
 
@@ -181,7 +192,7 @@ class Augmenter:
         return draw(random, count, size, self._settings)
 
     def plain(self, images: Tensor) -> Tensor:
-        return self._network_input(images.float().div_(255).unbind(1))
+        return self._network_input(images[:, :3].float().div_(255).unbind(1))
 
     def __call__(self, images: Tensor, draws: Draws) -> Tensor:
         return self.apply(images, *self.upload(draws))
@@ -189,9 +200,8 @@ class Augmenter:
     def upload(self, draws: Draws) -> list[Tensor]:
         """The draws on the device, as `apply` takes them."""
         hue = draws.factors[:, HUE].astype(np.float32)
-        return list(
-            map(self._hardware.upload, (draws.window, blend_weights(draws), hue, draws.shift, draws.flip))
-        )
+        window = draws.window if draws.scene is None else draws.scene
+        return list(map(self._hardware.upload, (window, blend_weights(draws), hue, draws.shift, draws.flip)))
 
     def apply(self, images: Tensor, *draws: Tensor) -> Tensor:
         if self._hardware.is_gpu:

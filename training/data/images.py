@@ -14,12 +14,14 @@ from objectplay.core.parallel import cores
 from objectplay.training.data.shards import Samples
 from objectplay.training.hardware import Hardware
 
-Reader = Callable[[int], np.ndarray]  # an image's number to its size × size × RGB bytes
+Reader = Callable[[int], np.ndarray]  # an image's number to its size × size × RGB bytes, perhaps with a mask
 MAX_DECODERS = 8  # more only contend for the GIL
 MAX_UPLOADS_QUEUED = 8
 
 
-def shard_reader(samples: Samples, size: int) -> Reader:
+def shard_reader(samples: Samples, size: int, *, masks: bool = False) -> Reader:
+    """With `masks`, a fourth channel is 255 on the object, and all over where its outline is not known."""
+
     def read(number: int) -> np.ndarray:
         pixels = cv2.imdecode(np.frombuffer(samples.jpeg(number), np.uint8), cv2.IMREAD_COLOR_RGB)
         assert pixels is not None  # the shard's checksum was right
@@ -28,7 +30,13 @@ def shard_reader(samples: Samples, size: int) -> Reader:
         # The resize of torchvision's transforms, so that the encoder meets the same pixels elsewhere.
         return np.asarray(Image.fromarray(pixels).resize((size, size), Image.Resampling.BILINEAR))
 
-    return read
+    def read_with_mask(number: int) -> np.ndarray:
+        png = samples.mask_png(number)
+        mask = cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_GRAYSCALE) if png else None
+        mask = np.full((1, 1), 255, np.uint8) if mask is None else mask
+        return np.dstack([read(number), cv2.resize(mask, (size, size))])
+
+    return read_with_mask if masks else read
 
 
 class _Request(NamedTuple):
@@ -41,15 +49,19 @@ class _Request(NamedTuple):
 class Images:
     """The store's first rows keep the images with those numbers. The rest pass through its last rows."""
 
-    def __init__(self, read: Reader, size: int, hardware: Hardware, *, batch: int, keep: int = 0) -> None:
-        self._read, self._size, self._hardware = read, size, hardware
+    def __init__(
+        self, read: Reader, size: int, hardware: Hardware, *, batch: int, keep: int = 0, masks: bool = False
+    ) -> None:
+        self._read, self._size, self._hardware, self._channels = read, size, hardware, 3 + masks
         self.capacity, self._kept = keep, np.zeros(keep, bool)
-        self._store = torch.empty((keep + batch, 3, size, size), dtype=torch.uint8, device=hardware.device)
+        self._store = torch.empty(
+            (keep + batch, 3 + masks, size, size), dtype=torch.uint8, device=hardware.device
+        )
         self._uploads: deque[torch.cuda.Event] = deque()
         self._decoders = min(cores(), MAX_DECODERS) if hardware.is_gpu else torch.get_num_threads()
 
     def batches(self, wanted: Iterable[np.ndarray]) -> Iterator[torch.Tensor]:
-        """The images with these numbers, as N × 3 × size × size bytes."""
+        """The images with these numbers, as N × channels × size × size bytes."""
         ahead = 3 if self._hardware.is_gpu else 0  # on a CPU, decoding ahead takes the model's cores
         requests: deque[_Request] = deque()
         with ThreadPoolExecutor(self._decoders) as pool:
@@ -68,7 +80,7 @@ class Images:
         missing[keepable] = ~self._kept[distinct[keepable]]
         self._kept[distinct[keepable]] = True
         to_read = distinct[missing].tolist()
-        shape = (len(to_read), self._size, self._size, 3)
+        shape = (len(to_read), self._size, self._size, self._channels)
         fresh = torch.empty(shape, dtype=torch.uint8, pin_memory=self._hardware.is_cuda)
 
         def decode(first: int, into: np.ndarray) -> None:

@@ -75,3 +75,13 @@ def checksums(index: dict[str, Any]) -> dict[str, str]:
 def shards_identity(index: dict[str, Any]) -> str:
     """What a run records of its shards. It differs wherever an image or a sample's field does."""
     return digest(checksums(index))
+
+
+def task_of(index: dict[str, Any]) -> str:
+    """Under `classes` each object is in one split, and under `objects` in both."""
+    return index["settings"].get("task", "classes")
+
+
+def task_at(path: Location) -> str:
+    """Of one rate's folder, or of their parent."""
+    return task_of(read_index(path if named_rate(path) else next(iter(rate_folders(path).values()))))

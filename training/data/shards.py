@@ -12,10 +12,18 @@ import pyarrow.parquet as pq
 
 from objectplay.core.errors import UserError
 from objectplay.core.locations import Location
-from objectplay.training.data.index import checksums, named_rate, rate_folders, read_index, shards_identity
+from objectplay.training.data.index import (
+    checksums,
+    named_rate,
+    rate_folders,
+    read_index,
+    shards_identity,
+    task_of,
+)
 from objectplay.training.data.verified import verified
 
 SPARE_DESCRIPTORS = 256
+_MASK_PLACES = ("mask_offset", "mask_size")  # only in shards that have masks
 
 
 class Shards:
@@ -55,6 +63,10 @@ class Shards:
     def has_classes(self) -> bool:
         return self.index["classes"] != [""]
 
+    @property
+    def task(self) -> str:
+        return task_of(self.index)
+
     def samples(self, *splits: str) -> "Samples":
         """These splits' samples, in an order that does not depend on how they were packed."""
         ordered = self._table.sort_by([(field, "ascending") for field in ("video", "object", "step")])
@@ -76,6 +88,7 @@ class Samples:
     def __init__(self, table: pa.Table, shards: Shards) -> None:
         self._table, self.shards = table, shards
         self._tars, self._offsets, self._sizes = self["shard"], self["offset"], self["size"]
+        self._masks = [self[name] for name in _MASK_PLACES if name in table.column_names]
 
     def __len__(self) -> int:
         return len(self._table)
@@ -101,7 +114,8 @@ class Samples:
 
     def fields(self) -> pa.Table:
         """Each sample's key and fields, without its place in the tars."""
-        return self._table.drop_columns(["shard", "offset", "size"])
+        places = {"shard", "offset", "size", *_MASK_PLACES}
+        return self._table.select([name for name in self._table.column_names if name not in places])
 
     def row(self, number: int) -> dict[str, Any]:
         return self._table.slice(number, 1).to_pylist()[0]
@@ -113,3 +127,9 @@ class Samples:
 
     def jpeg(self, number: int) -> bytes:
         return os.pread(self.shards.files[self._tars[number]], self._sizes[number], self._offsets[number])
+
+    def mask_png(self, number: int) -> bytes | None:
+        if not self._masks:
+            return None
+        offsets, sizes = self._masks
+        return os.pread(self.shards.files[self._tars[number]], sizes[number], offsets[number])

@@ -37,6 +37,8 @@ def training_samples(
     shards: Shards, subset: Subset, seed: int, *, validate: bool
 ) -> tuple[Samples, set[str]]:
     """The samples to train on, and the training objects that are held out."""
+    if validate and shards.task == "objects":
+        raise UserError("validate: the task objects trains on every object, and holds out videos. Set false.")
     samples = shards.samples("train")
     held_out = validation_objects(samples) if validate else set()
     if validate and not held_out:

@@ -31,7 +31,7 @@ class Monitor:
         self._epochs, self._augmenter, self._hardware = epochs, augmenter, hardware
         self._classes, self._batch = batches.classes, max(1, BATCH_PIXELS // size**2)
         every = batches.samples.shards.samples("train")
-        held_out = validation_objects(every)
+        held_out = validation_objects(every) if every.shards.task == "classes" else set()
         gallery = batches.samples.where("object", set(batches.samples.names("object")) - held_out)
         self.is_possible = bool(held_out) and len(gallery.names("class")) > 1
         self.are_trained_on = len(gallery) < len(batches.samples)

@@ -17,7 +17,7 @@ ROWS = ("anchor", "positive", "anchor,\naugmented", "positive,\naugmented")
 
 
 def draw_pairs(batches: Batches, settings: Augment, size: int, seed: int, out: Path) -> None:
-    read = shard_reader(batches.samples, size)
+    read = shard_reader(batches.samples, size, masks=settings.paste > 0)
     numbers = np.stack(batches.sampler.draw(0))[:, :PAIRS]
     plain = np.stack([read(number) for number in numbers.ravel()])
     unnormalised = augment.Augmenter(
@@ -25,7 +25,7 @@ def draw_pairs(batches: Batches, settings: Augment, size: int, seed: int, out: P
     )
     draws = unnormalised.draw(np.random.default_rng(seed), len(plain), size)
     views = unnormalised(torch.from_numpy(plain).permute(0, 3, 1, 2).contiguous(), draws)
-    images = np.concatenate([plain, views.round().byte().permute(0, 2, 3, 1).numpy()])
+    images = np.concatenate([plain[..., :3], views.round().byte().permute(0, 2, 3, 1).numpy()])
 
     columns, pitch = numbers.shape[1], TILE + MARGIN
     picture = Image.new("RGB", (LABEL + columns * pitch, len(ROWS) * pitch + MARGIN), "white")

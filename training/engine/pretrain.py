@@ -16,7 +16,7 @@ from objectplay.core.console import progress, say
 from objectplay.core.errors import UserError
 from objectplay.training.backbones.backbone import Backbone
 from objectplay.training.data.batches import Batches
-from objectplay.training.data.shards import Shards
+from objectplay.training.data.shards import Samples, Shards
 from objectplay.training.data.subset import training_samples
 from objectplay.training.engine.checkpoint import restore_checkpoint, save_checkpoint, save_weights
 from objectplay.training.engine.history import History
@@ -27,7 +27,7 @@ from objectplay.training.engine.trainer import Trainer
 from objectplay.training.hardware import Hardware, choose_hardware
 from objectplay.training.leaks import refuse_seen_objects
 from objectplay.training.run_record import HardwareRecord, RunRecord, run_identity
-from objectplay.training.settings import Pretraining
+from objectplay.training.settings import RESNET18, Pretraining
 
 GPU_CHECKPOINT_SECONDS = 10  # a GPU's epoch can take less time than writing a checkpoint does
 
@@ -50,6 +50,8 @@ def pretrain(shards: Shards, backbone: Backbone, settings: Pretraining, saving: 
         remedy = "Start from other weights, or use the split that those were trained with."
         refuse_seen_objects(test, backbone.parent, f"model.weights: {settings.model.weights}", remedy)
     hardware = choose_hardware()
+    if backbone.architecture.name != RESNET18:
+        hardware = hardware.for_training(backbone.architecture.build())
     with process_group(hardware) as ranks:
         batches = Batches(shards, settings, ranks=ranks.count)
         trainer, steps = Trainer(batches, backbone, settings, hardware, ranks), batches.per_epoch
@@ -123,11 +125,14 @@ def describe_run(
     libraries += ["timm"] if "timm" in sys.modules else []
     objects, videos = set(samples.names("object")), set(samples.names("video"))
     contents, by_name = set(samples.video_contents().values()), set[str]()
+    unseen_from = dict.fromkeys(contents, math.inf) | _stretches(shards.samples("test"), contents)
     if (parent := backbone.parent) and not parent.has_seen_nothing:
         by_name.update([] if contents else videos)
         objects.update(parent.train_objects)
         videos.update(parent.train_videos)
         contents.update(parent.train_video_contents)
+        for content, frame in parent.first_unseen_frames().items():
+            unseen_from[content] = max(frame, unseen_from.get(content, 0))
         if set(parent.classes) & set(shards.index["classes"]):  # else they are plainly of another data set
             by_name.update(parent.unidentified_videos)
     return RunRecord(
@@ -150,5 +155,17 @@ def describe_run(
         train_videos=sorted(videos),
         train_video_contents=sorted(contents),
         videos_known_only_by_name=sorted(by_name),
+        held_out_from={
+            content: int(frame) for content, frame in sorted(unseen_from.items()) if frame < math.inf
+        },
         start_digest=backbone.digest,
     )
+
+
+def _stretches(test: Samples, trained_on: set[str]) -> dict[str, float]:
+    """The first test frame of each video that is in both splits, by its content."""
+    contents, firsts = test.video_contents(), dict[str, float]()
+    for video, frame in zip(test["video"], test["frame"].tolist(), strict=True):
+        if (content := contents.get(video)) in trained_on:
+            firsts[content] = min(frame, firsts.get(content, frame))
+    return firsts

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from copy import deepcopy
 
 import numpy as np
 import torch
@@ -58,13 +59,30 @@ class Trainer:
 
         views = batches.size * batches.views // ranks.count  # in a step, on this rank
         free = hardware.free_bytes_for_images(views * network.bytes_per_view + network.bytes_for_weights)
-        keep = min(len(batches.samples), free // (3 * size**2))
-        self.images = Images(shard_reader(batches.samples, size), size, hardware, batch=views, keep=keep)
+        masks = self.augmenter.uses_masks
+        keep, read = (
+            min(len(batches.samples), free // ((3 + masks) * size**2)),
+            shard_reader(batches.samples, size, masks=masks),
+        )
+        self.images = Images(read, size, hardware, batch=views, keep=keep, masks=masks)
+        if settings.epochs:
+            self.method.before_training(self._mean_features)
         self._pixels_per_epoch = batches.per_epoch * views * size**2
         self._totals = torch.zeros(3, device=hardware.device)
         # Synchronised batch norm waits for the host, which no graph can hold.
         as_graph = hardware.is_cuda and ranks.count == 1
         self._step = acceleration.CudaGraph(self.step) if as_graph else self.step
+
+    @torch.no_grad()
+    def _mean_features(self) -> Tensor:
+        """Of the first epoch's images, without augmentation. A label that has none gets zeros."""
+        encoder, numbers = deepcopy(self.method.encoder).eval(), np.unique(self._batches.of_epoch(0))
+        step = self._batches.size // self._ranks.count
+        with self._hardware.autocast():
+            parts = self.images.batches(np.split(numbers, range(step, len(numbers), step)))
+            features = F.normalize(torch.cat([encoder(self.augmenter.plain(part)).float() for part in parts]))
+        sums = features.new_zeros(self._batches.classes, features.shape[1])
+        return F.normalize(sums.index_add_(0, self._hardware.upload(self._batches.labels[numbers]), features))
 
     def state(self) -> dict[str, Tensor]:
         """All that the next epoch depends on. Writing into these tensors restores it."""

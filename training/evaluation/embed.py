@@ -13,14 +13,15 @@ from torch import nn
 
 from objectplay.core.console import progress, say
 from objectplay.core.errors import UserError
+from objectplay.core.file_names import visible_files
+from objectplay.core.image_files import UnreadableImage, fit, load_image, upright_rgb
 from objectplay.core.locations import Location
 from objectplay.training.backbones.architecture import Architecture
 from objectplay.training.backbones.backbone import trained_network
 from objectplay.training.data.images import Reader, shard_reader
 from objectplay.training.data.index import holds_any_shards, own_rate
 from objectplay.training.data.shards import Shards
-from objectplay.training.evaluation.datasets.image_files import UnreadableImage, fit, load_image, upright_rgb
-from objectplay.training.evaluation.datasets.listing import is_image, visible_files
+from objectplay.training.evaluation.datasets.listing import is_image
 from objectplay.training.evaluation.encoder import Encoder
 
 ROWS_AT_ONCE = 8192

@@ -11,7 +11,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from objectplay.core.console import progress
 from objectplay.core.errors import UserError
-from objectplay.training.backbones.architecture import Architecture
+from objectplay.training.backbones.architecture import Architecture, takes_any_size
 from objectplay.training.backbones.backbone import Backbone, trained_network
 from objectplay.training.data import augment
 from objectplay.training.data.images import Images, Reader
@@ -23,14 +23,16 @@ class Encoder:
     """Nothing changes its weights or its batch-norm statistics."""
 
     def __init__(
-        self, run: Path, augmentation: Augment | None = None, *, untrained: Train | None = None
+        self, run: Path, augmentation: Augment | None = None, *, untrained: Train | None = None, size: int = 0
     ) -> None:
         """`augmentation` is what `draw` gives copies by; the paper's if none is given.
 
         With `untrained`, the weights are not the run's but the random ones that these settings start from.
+        With `size`, images have that side if the network takes it.
         """
         architecture = Architecture.read(run / "run.json")
-        self.size, self.hardware = architecture.image_size, choose_hardware()
+        self.size = size if size and takes_any_size(architecture.name) else architecture.image_size
+        self.hardware = choose_hardware()
         self._augmenter = augment.Augmenter(
             self.hardware, augmentation or Augment(), architecture.mean, architecture.std
         )
@@ -53,12 +55,19 @@ class Encoder:
 
     @torch.no_grad()
     def augmented_features(
-        self, read: Reader, numbers: np.ndarray, copies: Sequence[augment.Draws | None], *, show: bool = True
+        self,
+        read: Reader,
+        numbers: np.ndarray,
+        copies: Sequence[augment.Draws | None],
+        *,
+        show: bool = True,
+        masks: bool = False,
     ) -> Tensor:
         """Copies × images × features. Each image is decoded once; a copy without draws is left as it is."""
         batch = self.hardware.inference_batch(self.size)
         parts = [slice(start, start + batch) for start in range(0, len(numbers), batch)]
-        images = Images(read, self.size, self.hardware, batch=batch).batches(numbers[part] for part in parts)
+        store = Images(read, self.size, self.hardware, batch=batch, masks=masks)
+        images = store.batches(numbers[part] for part in parts)
         features = torch.empty((len(copies), len(numbers), self.width), device=self.hardware.device)
         with progress("features" if show else "", len(numbers)) as advance, self.hardware.autocast():
             for part, pixels in zip(parts, images, strict=True):

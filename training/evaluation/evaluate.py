@@ -55,7 +55,7 @@ def evaluate(
     task = Task(train, test, encoder.size)
     classes, scores = train.shards.index["classes"], score(encoder, task, settings)
     correct, predicted = dict(scores.correct), scores.predictions.get("top1", np.empty((1, 0), int))
-    if record.settings.train.supervised and scores.predictions:
+    if record.settings.train.labels == "class" and scores.predictions:
         ids = np.array([classes.index(name) if name in classes else -1 for name in record.classes])
         correct["head_top1"] = 100.0 * (ids[_head_predictions(run, scores.features)] == test["class_id"])
     is_untrained = not record.train_steps and record.settings.model.weights == "none"
@@ -89,7 +89,9 @@ def evaluate(
         "classes_not_scored": sorted(set(classes) - set(scored) - {""}),
     }
     _write_tables(out, test, np.array(classes)[predicted[0]], by_object, scores.features)
-    draw_confusion(test["class_id"], predicted, classes, out / "confusion.png")
+    draw_confusion(
+        test["class_id"], predicted, classes, out / "confusion.png", "Linear probe, % of each class"
+    )
     draw_neighbours(train, test, scores, out / "neighbours.png")
     write_json(out / "provenance.json", provenance)
     write_json(out / "metrics.json", metrics)

@@ -20,6 +20,7 @@ TILE, BORDER, GAP = 72, 4, 14
 SAME, OTHER = "#009e73", "#d55e00"  # told apart by the colour-blind too
 MAX_NAMED_CLASSES, MAX_NUMBERED_CLASSES = 60, 20
 NAME_INCHES = 2.2
+MISTAKE_ROWS, TILES_A_SIDE, MISTAKE_TILE = 12, 3, 128
 
 
 def draw_neighbours(train: Samples, test: Samples, scores: Scores, out: Path) -> None:
@@ -66,7 +67,24 @@ def _from_other_videos(gallery: Tensor, query: Tensor, videos: np.ndarray, own: 
     return list(first_of.values())[1:]
 
 
-def draw_confusion(truth: np.ndarray, predictions: np.ndarray, classes: Sequence[str], out: Path) -> None:
+def draw_mistakes(
+    test: Samples, gallery: Samples, rows: Sequence[tuple[np.ndarray, np.ndarray]], out: Path
+) -> None:
+    """A row for each pair of objects: held-out images of one on the left, and the other's on the right."""
+    pitch = MISTAKE_TILE + BORDER
+    half = TILES_A_SIDE * pitch + GAP
+    sheet = Image.new("RGB", (2 * half, len(rows) * pitch), "white")
+    for side, samples in enumerate((test, gallery)):
+        read = shard_reader(samples, MISTAKE_TILE)
+        for row, numbers in enumerate(rows):
+            for column, number in enumerate(numbers[side]):
+                sheet.paste(Image.fromarray(read(number)), (side * half + column * pitch, row * pitch))
+    sheet.save(out, compress_level=1)
+
+
+def draw_confusion(
+    truth: np.ndarray, predictions: np.ndarray, classes: Sequence[str], out: Path, title: str
+) -> None:
     """Each row shows, in per cent, what a class was taken for, over all repeats of the probe."""
     if not predictions.size:  # DVC wants the file all the same
         figure = Figure((4, 1))
@@ -82,7 +100,7 @@ def draw_confusion(truth: np.ndarray, predictions: np.ndarray, classes: Sequence
     figure = Figure((side, side), layout="constrained")
     axes = figure.subplots()
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=100)
-    axes.set(xlabel="predicted", ylabel="true", title="Linear probe, % of each class")
+    axes.set(xlabel="predicted", ylabel="true", title=title)
     if names:
         style: dict[str, Any] = {"fontproperties": font, "parse_math": False}
         axes.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor", **style)

@@ -9,8 +9,8 @@ import xxhash
 from objectplay.core.console import progress, say
 from objectplay.core.errors import UserError
 from objectplay.core.files import fingerprint, write_csv, write_json
+from objectplay.core.image_files import UnreadableImage, load_image
 from objectplay.training.evaluation.datasets.content import content_digest
-from objectplay.training.evaluation.datasets.image_files import UnreadableImage, load_image
 from objectplay.training.evaluation.datasets.layouts import Dataset, open_dataset
 from objectplay.training.evaluation.encoder import Encoder
 from objectplay.training.evaluation.probes import Classifier, fit_linear_probe, fit_mlp_probe

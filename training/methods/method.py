@@ -1,6 +1,7 @@
 """What the trainer needs of a method, and the heads and losses that methods share."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -12,7 +13,7 @@ from objectplay.training.settings import Train
 
 class Widths(NamedTuple):
     features: int  # that the encoder gives
-    classes: int  # in the shards
+    classes: int  # in the shards; or their objects, for a method that learns those
 
 
 class Loss(NamedTuple):
@@ -43,9 +44,12 @@ class Method(nn.Module, ABC):
     def loss(self, outputs: Tensor, labels: Tensor) -> Loss:
         """The loss of all ranks' outputs, which come in fp32.
 
-        A supervised method gets one view of each image, and its class as the label. For any other, views
-        2i and 2i + 1 are a pair, and views have the same label where the pairing could have matched them.
+        A supervised method gets one view of each image, labelled by its class or object. For any other,
+        views 2i and 2i + 1 are a pair, and have the same label where the pairing could have matched them.
         """
+
+    def before_training(self, mean_features: Callable[[], Tensor]) -> None:
+        """`mean_features` gives the direction of the encoder's mean feature for each label, at some cost."""
 
     def after_step(self) -> None:
         """Runs when the weights have been updated."""

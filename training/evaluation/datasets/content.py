@@ -6,10 +6,11 @@ from pathlib import Path
 from objectplay.core.cache import unless_unchanged
 from objectplay.core.console import progress
 from objectplay.core.errors import UserError
+from objectplay.core.file_names import named_as_image, visible_files
 from objectplay.core.files import digest, fingerprint
 from objectplay.core.locations import signature
 from objectplay.core.parallel import Pool, stop_if_cancelled
-from objectplay.training.evaluation.datasets.listing import named_as_image, read_recipe, visible_files
+from objectplay.training.evaluation.datasets.listing import read_recipe
 
 
 def content_digest(path: Path) -> str:

@@ -10,9 +10,10 @@ import numpy as np
 
 from objectplay.core.console import say
 from objectplay.core.errors import UserError
+from objectplay.core.file_names import visible_files
 from objectplay.training.evaluation.datasets import cifar
 from objectplay.training.evaluation.datasets.content import refuse_missing
-from objectplay.training.evaluation.datasets.listing import is_image, read_recipe, too_few, visible_files
+from objectplay.training.evaluation.datasets.listing import is_image, read_recipe, too_few
 
 CORE50_CLASSES = (
     "plug adapter",

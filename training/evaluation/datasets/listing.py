@@ -1,41 +1,20 @@
 """Listing a transfer set's files: all below a folder, or those that a recipe draws, as IN-12's does."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
 
 from objectplay.core.errors import UserError
+from objectplay.core.file_names import named_as_image, visible_files
 from objectplay.core.files import digest
 from objectplay.core.settings import ONE_OR_MANY, Seed, Settings, parse_yaml, validated
-
-# A file that is named so is taken for an image unopened. If it is none, it counts as unreadable.
-IMAGE_SUFFIXES = (
-    *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".jp2", ".avif", ".webp", ".gif", ".bmp", ".tga"),
-    *(".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".pnm"),
-)
-
-
-def visible_files(folder: Path) -> list[str]:
-    """Relative to the folder, and sorted. A folder that cannot be listed stands for the files in it."""
-    found: list[str] = []
-    unlisted: list[OSError] = []
-    for parent, children, names in os.walk(folder, onerror=unlisted.append, followlinks=True):
-        children[:] = [child for child in children if not child.startswith((".", "__MACOSX"))]
-        prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
-        found += [prefix + name for name in names if name[0] != "."]
-    return sorted(found + [Path(error.filename).relative_to(folder).as_posix() for error in unlisted])
-
-
-def named_as_image(name: str) -> bool:
-    return name.lower().endswith(IMAGE_SUFFIXES)
 
 
 def is_image(root: Path, name: str) -> bool:
     if named_as_image(name):
         return True
-    from objectplay.training.evaluation.datasets import image_files
+    from objectplay.core import image_files
 
     return image_files.decodes(root / name)
 

@@ -1,15 +1,19 @@
-"""Reading a user's image file, in any format that Pillow decodes by itself."""
+"""Reading a user's image file, in HEIC or any format that Pillow decodes by itself."""
 
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from pillow_heif import register_heif_opener
 
 from objectplay.core.errors import UserError
 
 Image.preinit()  # first, so that the common formats are tried first
 Image.init()
+register_heif_opener()
 # Pillow hands EPS to Ghostscript, and an IPTC file may hold an EPS.
 FORMATS = [name for name in Image.ID if name not in ("EPS", "IPTC")]
 _TO_UPRIGHT = {
@@ -29,7 +33,7 @@ class UnreadableImage(UserError):
 
 def load_image(source: Path | np.ndarray, size: int) -> np.ndarray:
     """The upright image's central square as RGB bytes. What is transparent becomes white."""
-    return fit(_decode(source, size) if isinstance(source, Path) else Image.fromarray(source), size)
+    return fit(decode(source, 2 * size) if isinstance(source, Path) else Image.fromarray(source), size)
 
 
 def fit(image: Image.Image, size: int) -> np.ndarray:
@@ -39,19 +43,34 @@ def fit(image: Image.Image, size: int) -> np.ndarray:
 def decodes(path: Path) -> bool:
     """Opening is not enough: Pillow also opens videos and HDF5 files."""
     try:
-        _decode(path, 1)
+        decode(path, 1)
     except UnreadableImage:
         return False
     return True
 
 
-def _decode(path: Path, size: int) -> Image.Image:
+def decode(path: Path, enough: int) -> Image.Image:
+    """Upright and in RGB. A large JPEG decodes at a fraction of its size, with each side still `enough`."""
+    with _opened(path) as stored:
+        stored.draft(None, (enough, enough))
+        return upright_rgb(stored)
+
+
+def upright_size(path: Path) -> tuple[int, int]:
+    """The width and height that a viewer shows."""
+    with _opened(path) as stored:
+        if stored.format == "TIFF":  # Pillow turns these itself
+            return upright_rgb(stored).size
+        return stored.size[::-1] if _orientation(stored) in (5, 6, 7, 8) else stored.size
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
     try:
         if not path.is_file():  # opening a pipe would wait for ever
             raise UnreadableImage("not a file")
         with Image.open(path, formats=FORMATS) as stored:
-            stored.draft(None, (2 * size, 2 * size))  # a large JPEG then decodes at a fraction of its size
-            return upright_rgb(stored)
+            yield stored
     except UnidentifiedImageError:
         raise UnreadableImage("not in a known format") from None
     except MemoryError:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import EpsImagePlugin, Image, ImageOps
 
-from objectplay.training.evaluation.datasets.image_files import UnreadableImage, decodes, load_image
+from objectplay.core.image_files import UnreadableImage, decodes, load_image
 
 RAMP = np.arange(256, dtype=np.uint8).reshape(16, 16)
 

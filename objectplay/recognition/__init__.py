@@ -1,0 +1,1 @@
+"""Telling which of the filmed objects an image shows. Nothing here needs torch."""

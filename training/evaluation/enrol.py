@@ -1,0 +1,89 @@
+"""Enrolment: a recogniser of the objects in some shards, from a finished run's encoder. It trains nothing."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from objectplay.core.console import say
+from objectplay.core.errors import UserError
+from objectplay.recognition import recogniser
+from objectplay.recognition.gallery import Gallery, choose_threshold, fit_gallery
+from objectplay.training.backbones.architecture import Architecture
+from objectplay.training.backbones.backbone import trained_network
+from objectplay.training.data.images import shard_reader
+from objectplay.training.data.shards import Samples, Shards
+from objectplay.training.evaluation.encoder import Encoder
+from objectplay.training.evaluation.onnx_model import export_onnx
+from objectplay.training.run_record import RunRecord
+
+MOST_IMAGES, LEAST_VIEWS = 64, 16  # of each object: plain images, and augmented views of them
+# Training's crops enlarge an object, so it is matched best in a larger image (Touvron et al. 2019).
+TEST_SCALE = 1.4
+
+
+def evenly(samples: Samples, most: int) -> Samples:
+    """Up to so many of each object, at even intervals through all its videos."""
+    objects, kept = samples.codes("object"), np.zeros(len(samples), bool)
+    for own in np.split(np.argsort(objects, kind="stable"), np.bincount(objects).cumsum()[:-1]):
+        kept[own[np.linspace(0, len(own) - 1, min(most, len(own))).astype(int)]] = True
+    return samples.filter(kept)
+
+
+@dataclass(frozen=True)
+class Views:
+    """Features of the images to enrol, followed by those of augmented views of them."""
+
+    images: Samples
+    features: np.ndarray
+    sources: np.ndarray  # for each row of features, its place among the images
+    objects: np.ndarray  # for each image, its object's place among the sorted names
+
+    def fit(self, used: np.ndarray) -> tuple[Gallery, float]:
+        """The gallery and its threshold, from those of the images that are marked."""
+        rows = used[self.sources]
+        gallery = fit_gallery(self.features[rows], self.objects[self.sources[rows]])
+        plain = self.features[: len(self.images)][used]
+        return gallery, choose_threshold(gallery.scores(plain), self.objects[used])
+
+
+class Enrolment:
+    def __init__(self, shards: Shards, run: Path, seed: int) -> None:
+        self._run, self._record, self._shards = run, RunRecord.read(run / "run.json"), shards
+        augmentation = self._record.settings.augment
+        images = evenly(shards.samples("train", "test"), MOST_IMAGES)
+        self.names = images.names("object")
+        if len(self.names) < 2:
+            raise UserError(f"{shards.folder} has one object. A recogniser needs two or more to tell apart.")
+        trained, stored = self._record.image_size, shards.index["settings"]["size"]
+        self.encoder = Encoder(run, augmentation, size=max(trained, min(round(TEST_SCALE * trained), stored)))
+        objects = np.searchsorted(self.names, images["object"])
+        of_each = np.split(np.argsort(objects, kind="stable"), np.bincount(objects).cumsum()[:-1])
+        varied = np.concatenate([np.resize(own, max(len(own), LEAST_VIEWS)) for own in of_each])
+        draws, masks = self.encoder.draw(np.random.default_rng(seed), len(varied)), augmentation.paste > 0
+        read = shard_reader(images, self.encoder.size, masks=masks)
+        (augmented,) = self.encoder.augmented_features(read, varied, [draws], masks=masks).cpu().numpy()
+        features = np.concatenate([self.features(images), augmented])
+        self.views = Views(images, features, np.concatenate([np.arange(len(images)), varied]), objects)
+
+    def features(self, samples: Samples) -> np.ndarray:
+        read = shard_reader(samples, self.encoder.size)
+        return self.encoder.features(read, np.arange(len(samples))).cpu().numpy()
+
+    def write(self, out: Path) -> None:
+        """The recogniser knows both splits."""
+        architecture = Architecture.read(self._run / "run.json")
+        gallery, threshold = self.views.fit(np.ones(len(self.views.images), bool))
+        network = trained_network(architecture, self._run)
+        description = recogniser.Description(
+            objects=self.names,
+            threshold=threshold,
+            image_size=self.encoder.size,
+            any_shape=export_onnx(network, self.encoder.size, out / recogniser.MODEL),
+            mean=list(architecture.mean),
+            std=list(architecture.std),
+            run=self._record.identity,
+            shards=self._shards.identity,
+        )
+        recogniser.save(description, gallery, out)
+        say(f"The recogniser knows {len(self.names):,} objects. Its threshold is {threshold:g}.")
