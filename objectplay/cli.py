@@ -88,11 +88,12 @@ def _publishing(out: "Location", job: str, *, is_file: bool = False) -> "Abstrac
 
 
 def _for_shards(shards: "Location", overrides: list[str] | None) -> "Params":
-    """The shards' task stands for the profile's, and one rate's folder for pairs.fps."""
+    """Shards of the task `objects` bring that task with them, and one rate's folder its pairs.fps."""
     from objectplay.training.data.index import named_rate, task_at
 
     rate = named_rate(shards)
-    return _params([f"task={task_at(shards)}", *[f"pairs.fps={rate}"] * bool(rate), *(overrides or [])])
+    implied = ["task=objects"] * (task_at(shards) == "objects") + [f"pairs.fps={rate}"] * bool(rate)
+    return _params(implied + (overrides or []))
 
 
 @app.command()

@@ -22,6 +22,7 @@ SLOWEST = (
     "test_ranks",
     "test_model",
     "test_study",
+    "test_objects",
 )
 
 

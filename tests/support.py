@@ -137,7 +137,7 @@ def read_samples(folder):
     for path in sorted(folder.glob("*.tar")):
         with tarfile.open(path) as tar:
             for member in tar:
-                key, kind = member.name.split(".")
+                key, kind = member.name.split(".", 1)
                 sample = samples.setdefault(key, {"key": key, "shard": path.name})
                 content = tar.extractfile(member).read()
                 sample.update(json.loads(content) if kind == "json" else {kind: content})

@@ -96,8 +96,8 @@ def build(params: Params, output: Output, pool: Pool) -> None:
     """All five stages."""
     reserve_shards(params, output)
     output.supersede()
-    scan(params, pool).save(output.work / MANIFEST)
-    if params.data.keyword == "auto":
+    (manifest := scan(params, pool)).save(output.work / MANIFEST)
+    if manifest.tracker:
         # It shows whole frames, so it lies outside the folder that gets shared. It is published at once, as
         # it is the remedy if no video gives a sample.
         page = beside(output.folder, PAGE)

@@ -6,6 +6,7 @@ import numpy as np
 
 SHRINKAGE = 1.0  # added to each variance within objects, in units of their mean
 FALSE_ACCEPTS = 0.05  # the share of other objects' images that the threshold is meant to let through
+FALSE_REJECTS, ENOUGH = 0.1, 0.76  # things unlike any object were seen to score below that
 
 
 @dataclass(frozen=True)
@@ -23,14 +24,14 @@ class Gallery:
         return self.whitened(features) @ self.means.T
 
 
-def fit_gallery(features: np.ndarray, objects: np.ndarray) -> Gallery:
-    """`objects` numbers each row's object, from 0 and without a gap."""
+def fit_gallery(features: np.ndarray, objects: np.ndarray, count: int) -> Gallery:
+    """`objects` numbers each row's object, from 0 to below `count`. One without a row always scores 0."""
     features = _unit(features)
-    residuals = features - _means(features, objects)[objects]
+    residuals = features - _means(features, objects, count)[objects]
     variances, directions = np.linalg.eigh(residuals.T @ residuals)
     relative = variances.clip(min=0) / max(variances.mean(), 1e-12)
     whitening = (directions / np.sqrt(relative + SHRINKAGE)).astype(np.float32)
-    return Gallery(whitening, _unit(_means(_unit(features @ whitening), objects)))
+    return Gallery(whitening, _unit(_means(_unit(features @ whitening), objects, count)))
 
 
 def rival_scores(scores: np.ndarray, objects: np.ndarray) -> np.ndarray:
@@ -39,15 +40,21 @@ def rival_scores(scores: np.ndarray, objects: np.ndarray) -> np.ndarray:
 
 
 def choose_threshold(scores: np.ndarray, objects: np.ndarray) -> float:
-    """From the scores of the gallery's own images. Each object in turn stands in for an unknown one."""
-    return round(float(np.quantile(rival_scores(scores, objects).max(axis=1), 1 - FALSE_ACCEPTS)), 4)
+    """From the scores of images that the gallery lacked. Each object in turn stands in for an unknown one.
+
+    Training has pushed the objects apart, so a few unlike ones give too low a threshold. It is therefore raised
+    towards ENOUGH, as far as that rejects no more than FALSE_REJECTS of the objects' own images.
+    """
+    by_rivals = np.quantile(rival_scores(scores, objects).max(axis=1), 1 - FALSE_ACCEPTS)
+    by_own = np.quantile(scores[np.arange(len(objects)), objects], FALSE_REJECTS)
+    return round(float(max(by_rivals, min(by_own, ENOUGH))), 4)
 
 
 def _unit(rows: np.ndarray) -> np.ndarray:
     return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(min=1e-12)
 
 
-def _means(features: np.ndarray, objects: np.ndarray) -> np.ndarray:
-    counts = np.bincount(objects)
-    sums = np.add.reduceat(features[np.argsort(objects, kind="stable")], counts.cumsum() - counts)
-    return sums / counts[:, None].astype(np.float32)
+def _means(features: np.ndarray, objects: np.ndarray, count: int) -> np.ndarray:
+    sums = np.zeros((count, features.shape[1]), np.float32)
+    np.add.at(sums, objects, features)
+    return sums / np.bincount(objects, minlength=count).clip(min=1)[:, None].astype(np.float32)

@@ -48,7 +48,7 @@ def source_of(params: Params) -> dict[str, Any]:
     """What scan reads. Paths are as they were typed, so that they are the same on every machine."""
     typed = read_tree()["profiles"][params.profile]
     source = {"profile": params.profile, "crops.rates": params.crops.rates}
-    source |= {key: typed.get(key) for key in ("videos", "boxes", *SOURCE_KEYS)}
+    source |= {key: typed.get(key) for key in ("videos", "boxes", *SOURCE_KEYS)} | {"task": params.data.task}
     with suppress(OSError, Fatal):  # they may be on the videos' disk, or in a bucket that is closed to us
         source["boxes' contents"] = [fingerprint(path) for path in params.data.box_files]
     return source

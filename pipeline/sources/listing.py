@@ -66,8 +66,13 @@ def _show_labels(found: list[Annotation], videos: VideoFolder) -> Iterator[str]:
     if found:
         first = found[0]
         of_class = f", of the class {first.class_name}" if first.class_name else ""
+        kinds = "videos" if all(stem(one.video) != one.video for one in found) else "videos or folders"
         example = f"{first.video} shows {first.object}{of_class}"
-        say("From the paths: {:,} videos, {:,} objects, {:,} classes. {}.".format(*counts, example))
+        say(
+            "From the paths: {:,} {}, {:,} objects, {:,} classes. {}.".format(
+                counts[0], kinds, *counts[1:], example
+            )
+        )
     if videos.layout:
         return
     if videos.task == "objects":

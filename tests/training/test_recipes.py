@@ -22,7 +22,7 @@ def test_every_key_of_a_recipe_is_in_params_yaml_so_that_dvc_can_set_it(method, 
     listed = {f"{block}.{key}" for block in ("train", "augment") for key in params.defaults()[block]}
     found = small(f"train.method={method}", start)
     assert listed - set(recipe_values(found.data.recipe, method, fine_tuning="weights" in start)) == {
-        f"train.{key}" for key in ("method", "seed", "false_negatives")
+        f"train.{key}" for key in ("seed", "false_negatives")
     }
 
 
@@ -46,3 +46,15 @@ def test_a_value_wins_over_the_recipe_and_a_profile_without_one_gets_paper():
 def test_a_mistake_names_its_key(change, message):
     with pytest.raises(UserError, match=message):
         small(change)
+
+
+def test_the_task_objects_sets_the_start_the_size_and_the_length_unless_they_are_given():
+    own = params.load(["task=objects"]).pretraining
+    assert (own.model.weights, own.train.method, own.pairs.positive) == (
+        "pretrained",
+        "cosine_softmax",
+        "object",
+    )
+    assert (own.image_size, own.epochs, own.augment.flip) == (160, 12, 0)
+    given = params.load(["epochs=0", "task=Objects", "model.backbone=resnet18", "recipe=tuned"]).pretraining
+    assert (given.epochs, given.model.backbone, given.train) == (0, "resnet18", own.train)

@@ -11,13 +11,14 @@ from objectplay.training.data.subset import training_samples
 from objectplay.training.settings import Pairs, Pretraining
 
 LEAST_OBJECTS = 30  # fewer get more images each, as learning to ignore a background takes as long
+MOST_DRAWS = 8  # of an image in an epoch, on average, so that a few photographs are not learnt by heart
 
 
 class PairSampler:
     """The pairs depend on the samples, the settings, the seed and the epoch, and on nothing else."""
 
     def __init__(self, samples: Samples, pairs: Pairs, seed: int, per_object: int = 0) -> None:
-        """An epoch has each image as an anchor once, or else `per_object` anchors of each object."""
+        """An epoch has each image as an anchor once, or else about `per_object` anchors of each object."""
         pairs, self._seed = pairs.canonical(), seed
         if pairs.positive == "class" and not samples.shards.has_classes:
             raise UserError(f"pairs.positive: {samples.shards.folder} has no classes to pair by.")
@@ -27,8 +28,9 @@ class PairSampler:
         self.count, self._chances = len(samples), None  # of an epoch's anchors
         if per_object:
             objects = samples.codes("object")[self._partners.paired]
-            self.count = per_object * max(len(np.unique(objects)), LEAST_OBJECTS)
-            self._chances = 1 / (np.bincount(objects)[objects] * len(np.unique(objects)))
+            count = len(np.unique(objects))
+            self.count = min(per_object * max(count, LEAST_OBJECTS), MOST_DRAWS * len(objects))
+            self._chances = 1 / (np.bincount(objects)[objects] * count)
 
     def draw(self, epoch: int) -> tuple[np.ndarray, np.ndarray]:
         """The anchors and positives of an epoch, from 0, as places among the samples."""

@@ -16,6 +16,7 @@ from objectplay.training.settings import Augment
 
 SMALLEST = 0.25  # a pasted object's side, as a share of the view's
 ELLIPSE_RADII = 0.55, 1.25  # without a mask, a central ellipse is pasted; 1 reaches the edge of the image
+FEWEST_SHAPES, MOST_SHAPES = 10, 500  # in one background
 TILES, TILE_SIDE = 10, 160  # the backgrounds are a grid of so many pictures each way, of so many pixels
 
 
@@ -79,21 +80,34 @@ def backgrounds() -> np.ndarray:
 
 
 def _dead_leaves(random: np.random.Generator) -> np.ndarray:
-    count, tint = random.integers(100, 700), random.uniform(30, 225, 3)
+    """Ellipses, rectangles and lettering, mostly small, in one palette and under uneven light."""
+    count, tint = (
+        round(FEWEST_SHAPES * (MOST_SHAPES / FEWEST_SHAPES) ** random.random()),
+        random.uniform(30, 225, 3),
+    )
     picture = np.full((TILE_SIDE, TILE_SIDE, 3), tint, np.uint8)
-    diameters = 0.024 * TILE_SIDE / np.sort(random.uniform(0.0002, 1, count))[:, None] ** 0.6
+    diameters = TILE_SIDE / (np.arange(count) + random.random(count) + 0.5)[:, None] ** 0.5
     shapes = zip(
         random.uniform(0, TILE_SIDE, (count, 2)).tolist(),
         (diameters * random.lognormal(0, 0.7, (count, 2))).tolist(),
         random.uniform(0, 180, count).tolist(),
         strict=True,
     )
-    colours = (
-        tint / 2 + random.uniform(-50, 180, (count, 1)) + random.normal(0, random.uniform(5, 70), (count, 3))
-    )
+    colours = tint / 2 + random.uniform(-70, 190, (count, 1))
+    colours += random.normal(0, 1, (count, 3)) * random.uniform(0, 80) * random.exponential(1, (count, 1))
     for number, (shape, colour) in enumerate(zip(shapes, colours.clip(0, 255).tolist(), strict=True)):
+        (x, y), (width, _), _ = shape
         if number % 2:
             cv2.ellipse(picture, shape, colour, -1, cv2.LINE_AA)
+        elif number % 10 == 4:
+            text = "".join(map(chr, random.integers(65, 91, 6)))
+            cv2.putText(
+                picture, text, (int(x) - 20, int(y)), cv2.FONT_HERSHEY_SIMPLEX, min(width / 30, 2), colour, 2
+            )
         else:
             cv2.fillConvexPoly(picture, cv2.boxPoints(shape).astype(np.int32), colour, cv2.LINE_AA)
-    return cv2.GaussianBlur(picture, (0, 0), random.uniform(0.3, 1.5))
+    light = np.ones((TILE_SIDE, TILE_SIDE), np.float32)
+    for cells in (4, 16, 64):
+        noise = random.normal(0, random.uniform(0, 0.35) / cells**0.25, (cells, cells)).astype(np.float32)
+        light += cv2.resize(noise, (TILE_SIDE, TILE_SIDE), interpolation=cv2.INTER_CUBIC)
+    return cv2.GaussianBlur(picture * light[..., None], (0, 0), random.uniform(0.3, 1.2)).clip(0, 255)

@@ -20,12 +20,18 @@ from objectplay.training.run_record import RunRecord
 MOST_IMAGES, LEAST_VIEWS = 64, 16  # of each object: plain images, and augmented views of them
 # Training's crops enlarge an object, so it is matched best in a larger image (Touvron et al. 2019).
 TEST_SCALE = 1.4
+FOLDS = 3
+
+
+def _by_object(objects: np.ndarray) -> list[np.ndarray]:
+    """The places of each object's images, in order."""
+    return np.split(np.argsort(objects, kind="stable"), np.bincount(objects).cumsum()[:-1])
 
 
 def evenly(samples: Samples, most: int) -> Samples:
     """Up to so many of each object, at even intervals through all its videos."""
-    objects, kept = samples.codes("object"), np.zeros(len(samples), bool)
-    for own in np.split(np.argsort(objects, kind="stable"), np.bincount(objects).cumsum()[:-1]):
+    kept = np.zeros(len(samples), bool)
+    for own in _by_object(samples.codes("object")):
         kept[own[np.linspace(0, len(own) - 1, min(most, len(own))).astype(int)]] = True
     return samples.filter(kept)
 
@@ -40,11 +46,23 @@ class Views:
     objects: np.ndarray  # for each image, its object's place among the sorted names
 
     def fit(self, used: np.ndarray) -> tuple[Gallery, float]:
-        """The gallery and its threshold, from those of the images that are marked."""
+        """The gallery and its threshold, from those of the images that are marked.
+
+        A gallery scores its own images too high, so the threshold is found by cross-validation. Each fold has
+        one stretch of each object's images, as neighbouring frames are alike.
+        """
+        folds = np.full(len(used), -1)
+        for number, own in enumerate(_by_object(self.objects)):
+            own = own[used[own]]
+            folds[own] = (number + np.arange(len(own)) * FOLDS // max(1, len(own))) % FOLDS
+        plain, scores = self.features[: len(used)], np.zeros((len(used), self.objects.max() + 1), np.float32)
+        for fold in np.unique(folds[used]):
+            scores[folds == fold] = self._gallery(used & (folds != fold)).scores(plain[folds == fold])
+        return self._gallery(used), choose_threshold(scores[used], self.objects[used])
+
+    def _gallery(self, used: np.ndarray) -> Gallery:
         rows = used[self.sources]
-        gallery = fit_gallery(self.features[rows], self.objects[self.sources[rows]])
-        plain = self.features[: len(self.images)][used]
-        return gallery, choose_threshold(gallery.scores(plain), self.objects[used])
+        return fit_gallery(self.features[rows], self.objects[self.sources[rows]], self.objects.max() + 1)
 
 
 class Enrolment:
@@ -58,8 +76,7 @@ class Enrolment:
         trained, stored = self._record.image_size, shards.index["settings"]["size"]
         self.encoder = Encoder(run, augmentation, size=max(trained, min(round(TEST_SCALE * trained), stored)))
         objects = np.searchsorted(self.names, images["object"])
-        of_each = np.split(np.argsort(objects, kind="stable"), np.bincount(objects).cumsum()[:-1])
-        varied = np.concatenate([np.resize(own, max(len(own), LEAST_VIEWS)) for own in of_each])
+        varied = np.concatenate([np.resize(own, max(len(own), LEAST_VIEWS)) for own in _by_object(objects)])
         draws, masks = self.encoder.draw(np.random.default_rng(seed), len(varied)), augmentation.paste > 0
         read = shard_reader(images, self.encoder.size, masks=masks)
         (augmented,) = self.encoder.augmented_features(read, varied, [draws], masks=masks).cpu().numpy()

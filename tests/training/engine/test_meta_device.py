@@ -54,6 +54,11 @@ class Watch(TorchDispatchMode):
         ("train.method=byol recipe=tuned", augment.transform_in_two_passes, 1 << 30),
         ("train.method=vicreg model.weights={run}", augment.transform, 1 << 30),
         ("model.backbone=test_vit recipe=tuned", augment.transform, 1 << 30),
+        (
+            "train.method=cosine_softmax augment.paste=0.5 train.images_per_object=2",
+            augment.transform,
+            1 << 30,
+        ),
         ("train.method=supervised", augment.transform, 20 * 3 * 32**2),
     ],
 )
