@@ -136,7 +136,7 @@ def cut_out(frame: np.ndarray) -> np.ndarray:
 
 
 def unseen_views(*, pasted: bool) -> Queries:
-    """The toys' `low` videos. Pasted, a toy has 30 to 60% of the height of a 4:3 photograph, anywhere in it."""
+    """The `low` videos. Pasted, a toy has 30 to 60% of the height of a 4:3 photograph, anywhere in it."""
     paths = [*sorted(DATA.glob("toybox/frames/*")), *sorted(DATA.glob("cartons/val/*/*/*_001.jpg"))]
     random, queries = np.random.default_rng(0), []
     for toy in TOYS:
@@ -190,7 +190,7 @@ def few(folder: Path, seeds: range) -> None:
 
 
 def speed(folder: Path, seeds: range) -> None:
-    """The peer decodes in a pool of threads too, and gives the same network batches, in its best precision."""
+    """The peer decodes in a pool of threads too, and runs the same network in torch."""
     from concurrent.futures import ThreadPoolExecutor
 
     import torch

@@ -89,10 +89,11 @@ def _publishing(out: "Location", job: str, *, is_file: bool = False) -> "Abstrac
 
 def _for_shards(shards: "Location", overrides: list[str] | None) -> "Params":
     """Shards of the task `objects` bring that task with them, and one rate's folder its pairs.fps."""
-    from objectplay.training.data.index import named_rate, task_at
+    from objectplay.training.data.index import holds_any_shards, named_rate, task_at
 
     rate = named_rate(shards)
-    implied = ["task=objects"] * (task_at(shards) == "objects") + [f"pairs.fps={rate}"] * bool(rate)
+    of_objects = holds_any_shards(shards) and task_at(shards) == "objects"
+    implied = ["task=objects"] * of_objects + [f"pairs.fps={rate}"] * bool(rate)
     return _params(implied + (overrides or []))
 
 

@@ -144,6 +144,10 @@ def read_samples(folder):
     return sorted(samples.values(), key=lambda sample: (sample["video"], sample["step"]))
 
 
+def without_masks(samples):
+    return [{name: value for name, value in sample.items() if name != "mask.png"} for sample in samples]
+
+
 def pixels_of(sample):
     return cv2.imdecode(np.frombuffer(sample["jpg"], np.uint8), cv2.IMREAD_COLOR)
 

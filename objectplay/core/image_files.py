@@ -73,6 +73,10 @@ def _opened(path: Path) -> Iterator[Image.Image]:
             yield stored
     except UnidentifiedImageError:
         raise UnreadableImage("not in a known format") from None
+    except Image.DecompressionBombError:
+        raise UnreadableImage(
+            f"it has over {2 * (Image.MAX_IMAGE_PIXELS or 0) // 10**6} megapixels"
+        ) from None
     except MemoryError:
         raise
     except Exception as error:  # Pillow's decoders raise a dozen types on damaged files

@@ -42,7 +42,7 @@ def rival_scores(scores: np.ndarray, objects: np.ndarray) -> np.ndarray:
 def choose_threshold(scores: np.ndarray, objects: np.ndarray) -> float:
     """From the scores of images that the gallery lacked. Each object in turn stands in for an unknown one.
 
-    Training has pushed the objects apart, so a few unlike ones give too low a threshold. It is therefore raised
+    Training has pushed the objects apart, so a few unlike ones give too low a threshold. So it is raised
     towards ENOUGH, as far as that rejects no more than FALSE_REJECTS of the objects' own images.
     """
     by_rivals = np.quantile(rival_scores(scores, objects).max(axis=1), 1 - FALSE_ACCEPTS)

@@ -17,7 +17,6 @@ from objectplay.core.parallel import Pool
 from objectplay.pipeline.manifest import Manifest
 from objectplay.pipeline.media.crop import Cropper, to_jpeg
 from objectplay.pipeline.media.decode import use_frames
-from objectplay.pipeline.media.photographs import cut_photographs
 from objectplay.pipeline.settings import Crops
 from objectplay.pipeline.stages import crop_files, tables
 from objectplay.pipeline.stages.crop_files import VideoCrops
@@ -57,6 +56,8 @@ def extract_video(
     """The job for one video: write its crop file."""
     cv2.setNumThreads(1)
     if video.photographs:
+        from objectplay.pipeline.media.photographs import cut_photographs  # which videos need not wait for
+
         pictures = cut_photographs(path, video, crops.frames, crops.rectangles, 2 * settings.size)
         crop_files.write(out, (to_jpeg(picture, settings.size, settings.quality) for picture in pictures))
         return

@@ -20,7 +20,6 @@ from objectplay.pipeline.media.frame_folder import (
     video_signature,
 )
 from objectplay.pipeline.media.inspect import inspect_video
-from objectplay.pipeline.media.photographs import inspect_photographs
 from objectplay.pipeline.settings import Inputs
 from objectplay.pipeline.sources import frame_size, masks
 from objectplay.pipeline.sources.annotation import Annotation, central_square, to_tracks
@@ -127,7 +126,13 @@ def inspect(video: Location, frame_rate: Fraction | None) -> dict[str, Any]:
     with fetched_video(video) as path:
         if not path.is_dir():
             return vars(inspect_video(path))
-        return vars(inspect_folder(path, frame_rate) if frame_rate else inspect_photographs(path))
+        if frame_rate:
+            return vars(inspect_folder(path, frame_rate))
+        from objectplay.pipeline.media.photographs import (
+            inspect_photographs,
+        )  # which videos need not wait for
+
+        return vars(inspect_photographs(path))
 
 
 def _from_masks(

@@ -63,7 +63,7 @@ def versions(code):
         ("objectplay/core/atomic.py", ".partial-", ".part-", ""),
         ("objectplay/training/engine/pretrain.py", "Lower train.lr", "Try a lower train.lr", ""),
         ("objectplay/core/files.py", "sort_keys=True", "sort_keys=False", " ".join(STAGES)),
-        ("objectplay/report/page.html", "14px", "15px", "report"),
+        ("objectplay/report/base.html", "14px", "15px", "report"),
         ("objectplay/core/console.py", "= 10", "= 20", ""),
         ("objectplay/training/engine/pair_picture.py", "10, 96", "8, 96", ""),
         ("objectplay/training/methods/simclr.py", "^ 1", "^ 0", "pretrain"),

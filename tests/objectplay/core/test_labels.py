@@ -82,7 +82,7 @@ def test_the_confusion_matrix_and_the_legends(tmp_path, monkeypatch):
     figures, save = [], Figure.savefig
     monkeypatch.setattr(Figure, "savefig", lambda self, *a, **k: figures.append(self) or save(self, *a, **k))
     numbers = np.arange(len(NAMES))
-    draw_confusion(numbers, numbers[None], NAMES, tmp_path / "confusion.png")
+    draw_confusion(numbers, numbers[None], NAMES, tmp_path / "confusion.png", "Title")
     settings = []
     for number, name in enumerate(NAMES):
         (folder := tmp_path / str(number)).mkdir()
@@ -117,7 +117,7 @@ def test_plots_use_an_installed_font(fonts, tmp_path, caplog):
     install_font(fonts, "杯")
     (fonts / "damaged.ttf").write_text("not a font")
     assert plot_labels(["杯", "猫", "e\u0301"], 2)[0] == ["杯", r"\u732b", "é"]
-    draw_confusion(np.arange(2), np.arange(2)[None], ["杯", "猫"], tmp_path / "confusion.png")
+    draw_confusion(np.arange(2), np.arange(2)[None], ["杯", "猫"], tmp_path / "confusion.png", "Title")
     assert not caplog.records
 
 

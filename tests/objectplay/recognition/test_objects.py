@@ -27,8 +27,13 @@ OBJECTS = ["task=objects", "image_size=48", "epochs=1", "train.method=recipe", "
 
 def picture(colour, seed):
     random = np.random.default_rng(seed)
-    pixels = np.full((96, 128, 3), random.integers(90, 170), np.uint8)
-    return cv2.circle(pixels, random.integers(-8, 8, 2) + np.array([64, 48]), 34, colour, -1)
+    pixels = cv2.resize(random.integers(60, 200, (5, 6, 3), np.uint8), (128, 96))
+    pattern = np.random.default_rng(colour).random((2 + colour[0] // 25, 2 + colour[1] // 25, 1)) < 0.6
+    left, top = random.integers(-6, 6, 2) + np.array([28, 12])
+    pixels[top : top + 72, left : left + 72] = cv2.resize(
+        (pattern * colour).astype(np.uint8), (72, 72), interpolation=0
+    )
+    return pixels
 
 
 def photograph(folder, colour, seeds):
@@ -39,12 +44,10 @@ def photograph(folder, colour, seeds):
 
 @pytest.fixture(scope="module")
 def mine(tmp_path_factory):
-    """The lime's last photograph, which is held out, shows the ball."""
     folder = tmp_path_factory.mktemp("objects")
     for name, colour in COLOURS.items():
         photograph(folder / "things" / name, colour, range(16))
-    photograph(folder / "things/lime", COLOURS["<b>ball"], [15])
-    small = ["-Simage_size=48", "-Sepochs=1", "-Scrops.size=64"]
+    small = ["-Simage_size=48", "-Sepochs=3", "-Scrops.size=64"]
     assert "lime: 16 photographs" in shell(
         "objectplay", "init", "mine", "--videos", "things", *small, cwd=folder
     )
@@ -64,13 +67,17 @@ def identify(*arguments, cwd=None):
 
 
 def test_the_accuracy_is_of_held_out_images_and_the_report_names_the_mistake(mine):
-    metrics, worst = read_json(mine / "results/metrics.json"), read_csv(mine / "results/objects.csv")[0]
+    assert read_json(mine / "results/metrics.json")["top1"] == 100 and repro(mine) == ["scan"]
+    shutil.copytree(mine.parent / "things", "things")
+    photograph(Path("things/lime"), COLOURS["<b>ball"], [15])  # the last one, so it is held out
+    cli("build", "things", "--boxes", "auto", "--out", "shards", S=["task=objects"])
+    cli("evaluate", "shards", "--run", mine / "runs/pretrain", "--out", "results", "--report")
+    metrics, worst = read_json(Path("results/metrics.json")), read_csv(Path("results/objects.csv"))[0]
     assert (metrics["top1"], metrics["n_test"]) == (83.33, 6) and "flatters" in metrics["scored_on"]
     assert (worst["object"], worst["top1"], worst["rival"]) == ("lime", "50.0", "<b>ball")
-    page = (mine / "results/report.html").read_text()
+    page = Path("results/report.html").read_text()
     assert "1 of 2 images were taken for &lt;b&gt;ball" in page and "<b>" not in page
     assert "flatters" in page and "false accept" in page and page.count("data:image/jpeg") == 3
-    assert repro(mine) == ["scan"]
 
 
 def test_identify_names_photographs_and_frames_and_skips_what_it_cannot_read(mine, tmp_path):
@@ -109,13 +116,19 @@ def test_a_missing_or_damaged_recogniser_is_explained(mine, tmp_path):
 def test_enrol_adds_an_object_and_the_held_out_images_and_a_seen_frame_is_never_scored(mine):
     shutil.copytree(mine.parent / "things", "things")
     photograph(Path("things/sun"), (250, 220, 0), range(9))
-    Image.fromarray(np.random.default_rng(0).integers(0, 255, (64, 64, 3), np.uint8)).save("things/sun/9.png")
+    photograph(Path("things/sun"), (90, 0, 90), [9])
     build = ("build", "things", "--boxes", "auto", "--out", "shards")
     cli(*build, S=["task=objects"])
     cli("enrol", "shards", "--run", mine / "runs/pretrain", "--out", "more")
     recogniser = objectplay.load_recogniser("more")
     assert recogniser.identify(picture((250, 220, 0), 30))[2::2] == ("sun", True)
-    assert recogniser.identify("things/sun/9.png")[2::2] == ("sun", True)  # which is in the test split
+    photograph(Path("things/sun"), (255, 255, 255), [9])  # which is in the test split
+    cli(*build, S=["task=objects"])
+    cli("enrol", "shards", "--run", mine / "runs/pretrain", "--out", "more")
+    after, before = (
+        one.identify("things/sun/9.jpg") for one in (objectplay.load_recogniser("more"), recogniser)
+    )
+    assert after.object == "sun" and after.score > before.score
 
     cli(*build, S=["task=objects", "split.test_fraction=0.5"])
     with pytest.raises(UserError, match="was trained on <b>ball, which it would now be scored on"):

@@ -13,7 +13,7 @@ from PIL import Image
 
 from objectplay.core.errors import UserError
 from tests.clips import encode, make_clip, numbered
-from tests.support import DATA, HEADER, cli, needs_data, read_samples, write_boxes
+from tests.support import DATA, HEADER, cli, needs_data, read_samples, without_masks, write_boxes
 
 EMPTY = ("",) * 4
 # Every third frame of 31, at 30 fps. The object is out of view in frames 15 and 18.
@@ -23,7 +23,7 @@ BOXES = {f: None if f in (15, 18) else [8 + 8 * (f // 3), 24, 40, 48] for f in r
 def built(*boxes, rate=10, options=()):
     given = (f"--boxes={file}" for file in boxes)
     cli("build", "videos", *given, "--out", "shards", *options, S=[f"crops.rates=[{rate}]"])
-    return read_samples(Path(f"shards/{rate}fps"))
+    return without_masks(read_samples(Path(f"shards/{rate}fps")))
 
 
 def as_table(video, boxes=BOXES, name="blue", **options):

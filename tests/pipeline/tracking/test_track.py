@@ -10,7 +10,7 @@ import pytest
 from objectplay.core.errors import UserError
 from objectplay.core.files import read_csv
 from tests.scenes import BLUE_BOX, red_box, write_scene
-from tests.support import cli, overrides, read_json, read_samples, shell, tree, write_boxes
+from tests.support import cli, overrides, read_json, read_samples, shell, tree, without_masks, write_boxes
 
 BARE = "video,frame,left,top,width,height"
 EMPTY = ("",) * 4
@@ -24,7 +24,7 @@ def videos(model):
 
 def auto(*files, out="shards", rate=3, S=()):
     cli("build", "videos", "--out", out, *(f"--boxes={file}" for file in ("auto", *files)), S=S)
-    return read_samples(Path(out, f"{rate}fps"))
+    return without_masks(read_samples(Path(out, f"{rate}fps")))
 
 
 def of(samples, name):

@@ -169,7 +169,7 @@ def test_what_pillow_reads_is_read_and_the_rest_is_counted(colours, run, tmp_pat
         old = colours / f"train/g/{number}.png"
         Image.open(old).convert("L" if suffix == "pgm" else "RGB").save(old.with_suffix(f".{suffix}"), kind)
         old.unlink()
-    touch(colours, [*(f"test/b/{n}.heic" for n in range(6)), "train/loose.png", "val/r/0.png"])
+    touch(colours, [*(f"test/b/{n}.cr3" for n in range(6)), "train/loose.png", "val/r/0.png"])
     (colours / "train/b/opens.h5").write_bytes(b"\x89HDF\r\n\x1a\n" + bytes(100))
     os.mkfifo(colours / "train/b/pipe")
     (colours / "test/r/gone.png").symlink_to("nowhere")
@@ -179,7 +179,7 @@ def test_what_pillow_reads_is_read_and_the_rest_is_counted(colours, run, tmp_pat
     metrics, said = read_json(tmp_path / "results/metrics.json"), capsys.readouterr().err
     expected = {"n_train": 36, "n_test": 38, "n_ignored": 11, "n_unreadable": 1, "n_test_in_train": 2}
     assert {key: metrics[key] for key in expected} == expected
-    for part in ("6 .heic", "notes.txt", "train/loose.png", "2 of 38", "test/b/saved.bmp and train/b/3.png"):
+    for part in ("6 .cr3", "notes.txt", "train/loose.png", "2 of 38", "test/b/saved.bmp and train/b/3.png"):
         assert part in said
     assert read_json(tmp_path / "results/provenance.json") == {
         "settings": {"head": "linear", "seed": 3},
@@ -189,15 +189,15 @@ def test_what_pillow_reads_is_read_and_the_rest_is_counted(colours, run, tmp_pat
 
 
 def test_a_recipe_draws_what_pillow_reads(tmp_path):
-    touch(tmp_path, ["a/1.avif", "a/2.jfif", "a/notes.txt", "a/3.heic"])
+    touch(tmp_path, ["a/1.avif", "a/2.jfif", "a/notes.txt", "a/3.cr3"])
     Image.new("RGB", (8, 8)).save(tmp_path / "a/download", "PNG")
     recipe = tmp_path / "recipe.yaml"
     recipe.write_text("{train: 2, test: 1, classes: {cat: a}}")
     dataset = open_dataset(recipe, 0)
     assert {entry.name for entry in dataset.entries} == {"a/1.avif", "a/2.jfif", "a/download"}
-    assert {path.name for path in dataset.ignored} == {"notes.txt", "3.heic"}
+    assert {path.name for path in dataset.ignored} == {"notes.txt", "3.cr3"}
     recipe.write_text("{train: 3, test: 1, classes: {cat: a}}")
-    with pytest.raises(UserError, match=r"3 images and 2 other files, such as a/3\.heic"):
+    with pytest.raises(UserError, match=r"3 images and 2 other files, such as a/3\.cr3"):
         open_dataset(recipe, 0)
 
 
