@@ -198,6 +198,7 @@ def speed(folder: Path, seeds: range) -> None:
 
     from objectplay.core.parallel import cores
     from objectplay.jobs.identify import identify
+    from objectplay.training.evaluation.enrol import WholeAndCentre
     from objectplay.training.hardware import choose_hardware
 
     shutil.rmtree(work := folder / "mine", ignore_errors=True)
@@ -213,7 +214,7 @@ def speed(folder: Path, seeds: range) -> None:
     cold = np.median(
         [cost_of_command("objectplay", "identify", files[0], cwd=work).seconds for _ in range(7)]
     )
-    network, hardware = network.to(memory_format=torch.channels_last), choose_hardware()
+    network, hardware = WholeAndCentre(network).to(memory_format=torch.channels_last), choose_hardware()
 
     def load(path: Path) -> torch.Tensor:
         image = resize(Image.open(path).convert("RGB"), [224, 224])

@@ -93,7 +93,7 @@ objects:
   train.batch_size: 32
   train.images_per_object: 32
   train.optimiser: adamw
-  train.lr: 1.0e-4
+  train.lr: 1.5e-4
   train.warmup: 0.1
   train.weight_decay: 0
   train.frozen_norm: true
@@ -101,9 +101,9 @@ objects:
   # Colour and handedness tell objects apart, so these are mild.
   augment.jitter: 1
   augment.brightness: 0.3
-  augment.contrast: 0.3
-  augment.saturation: 0.3
-  augment.hue: 0.02
+  augment.contrast: 0.2
+  augment.saturation: 0.15
+  augment.hue: 0.01
   augment.grayscale: 0
   augment.flip: 0
   augment.shift: 0

@@ -17,11 +17,12 @@ class Gallery:
     means: np.ndarray  # objects × features, of length 1
 
     def whitened(self, features: np.ndarray) -> np.ndarray:
-        return _unit(features @ self.whitening)
+        # Not by @, whose idle threads would slow the encoder's.
+        return _unit(np.einsum("ij,jk", features, self.whitening))
 
     def scores(self, features: np.ndarray) -> np.ndarray:
         """Images × objects."""
-        return self.whitened(features) @ self.means.T
+        return np.einsum("ij,kj", self.whitened(features), self.means)
 
 
 def fit_gallery(features: np.ndarray, objects: np.ndarray, count: int) -> Gallery:

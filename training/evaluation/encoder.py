@@ -1,6 +1,6 @@
 """A finished run's encoder, frozen, and the features that it gives."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from objectplay.core.console import progress
 from objectplay.core.errors import UserError
-from objectplay.training.backbones.architecture import Architecture, takes_any_size
+from objectplay.training.backbones.architecture import Architecture
 from objectplay.training.backbones.backbone import Backbone, trained_network
 from objectplay.training.data import augment
 from objectplay.training.data.images import Images, Reader
@@ -23,15 +23,21 @@ class Encoder:
     """Nothing changes its weights or its batch-norm statistics."""
 
     def __init__(
-        self, run: Path, augmentation: Augment | None = None, *, untrained: Train | None = None, size: int = 0
+        self,
+        run: Path,
+        augmentation: Augment | None = None,
+        *,
+        untrained: Train | None = None,
+        size: int = 0,
+        wrap: Callable[[nn.Module], nn.Module] = lambda network: network,
     ) -> None:
         """`augmentation` is what `draw` gives copies by; the paper's if none is given.
 
         With `untrained`, the weights are not the run's but the random ones that these settings start from.
-        With `size`, images have that side if the network takes it.
+        `size` is the images' side in place of the run's, and `wrap` builds on the network.
         """
         architecture = Architecture.read(run / "run.json")
-        self.size = size if size and takes_any_size(architecture.name) else architecture.image_size
+        self.size = size or architecture.image_size
         self.hardware = choose_hardware()
         self._augmenter = augment.Augmenter(
             self.hardware, augmentation or Augment(), architecture.mean, architecture.std
@@ -43,6 +49,7 @@ class Encoder:
         )
         if architecture.name == RESNET18:
             _fold_batch_norm(self._network)
+        self._network = wrap(self._network)
         self.width = architecture.feature_width(self._network)
         self._network.to(self.hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 

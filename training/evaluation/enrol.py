@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import torch.nn.functional as F
+from torch import Tensor, nn
 
 from objectplay.core.console import say
 from objectplay.core.errors import UserError
 from objectplay.recognition import recogniser
 from objectplay.recognition.gallery import Gallery, choose_threshold, fit_gallery
-from objectplay.training.backbones.architecture import Architecture
+from objectplay.training.backbones.architecture import Architecture, takes_any_size
 from objectplay.training.backbones.backbone import trained_network
 from objectplay.training.data.images import shard_reader
 from objectplay.training.data.shards import Samples, Shards
@@ -21,6 +23,20 @@ MOST_IMAGES, LEAST_VIEWS = 64, 16  # of each object: plain images, and augmented
 # Training's crops enlarge an object, so it is matched best in a larger image (Touvron et al. 2019).
 TEST_SCALE = 1.4
 FOLDS = 3
+MARGIN, ZOOM = 5, 1.25  # the centre is without a fifth on each side, and is enlarged by that much
+
+
+class WholeAndCentre(nn.Module):
+    """The sum of an image's and its centre's features, as people aim at what they ask about."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, images: Tensor) -> Tensor:
+        top, left = (side // MARGIN for side in images.shape[2:])
+        centre = F.interpolate(images[:, :, top:-top, left:-left], scale_factor=ZOOM, mode="bilinear")
+        return F.normalize(self.network(images).float()) + F.normalize(self.network(centre).float())
 
 
 def _by_object(objects: np.ndarray) -> list[np.ndarray]:
@@ -74,7 +90,10 @@ class Enrolment:
         if len(self.names) < 2:
             raise UserError(f"{shards.folder} has one object. A recogniser needs two or more to tell apart.")
         trained, stored = self._record.image_size, shards.index["settings"]["size"]
-        self.encoder = Encoder(run, augmentation, size=max(trained, min(round(TEST_SCALE * trained), stored)))
+        is_flexible = takes_any_size(self._record.architecture)
+        size = max(trained, min(round(TEST_SCALE * trained), stored)) if is_flexible else trained
+        self._wrap = WholeAndCentre if is_flexible else nn.Sequential
+        self.encoder = Encoder(run, augmentation, size=size, wrap=self._wrap)
         objects = np.searchsorted(self.names, images["object"])
         varied = np.concatenate([np.resize(own, max(len(own), LEAST_VIEWS)) for own in _by_object(objects)])
         draws, masks = self.encoder.draw(np.random.default_rng(seed), len(varied)), augmentation.paste > 0
@@ -91,7 +110,7 @@ class Enrolment:
         """The recogniser knows both splits."""
         architecture = Architecture.read(self._run / "run.json")
         gallery, threshold = self.views.fit(np.ones(len(self.views.images), bool))
-        network = trained_network(architecture, self._run)
+        network = self._wrap(trained_network(architecture, self._run)).eval()
         description = recogniser.Description(
             objects=self.names,
             threshold=threshold,
