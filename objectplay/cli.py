@@ -114,7 +114,7 @@ def init(
     if videos:
         from objectplay.workspace.own_objects import profile_for
 
-        changes = profile_for(_location(videos), changes)
+        changes = profile_for(_location(videos), folder, changes)
     init(folder, changes)
 
 

@@ -56,6 +56,10 @@ def _unit(rows: np.ndarray) -> np.ndarray:
 
 
 def _means(features: np.ndarray, objects: np.ndarray, count: int) -> np.ndarray:
-    sums = np.zeros((count, features.shape[1]), np.float32)
-    np.add.at(sums, objects, features)
-    return sums / np.bincount(objects, minlength=count).clip(min=1)[:, None].astype(np.float32)
+    own = by_object(objects, count)
+    return np.stack([features[rows].sum(axis=0) / max(1, len(rows)) for rows in own])
+
+
+def by_object(objects: np.ndarray, count: int = 0) -> list[np.ndarray]:
+    """The places of each object's rows, in order."""
+    return np.split(np.argsort(objects, kind="stable"), np.bincount(objects, minlength=count).cumsum()[:-1])

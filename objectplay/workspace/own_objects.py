@@ -17,10 +17,14 @@ PROFILE = "mine"
 MAX_LISTED = 40
 
 
-def profile_for(videos: Location, given: dict[str, Any]) -> dict[str, Any]:
+def profile_for(videos: Location, workspace: Path, given: dict[str, Any]) -> dict[str, Any]:
     """The changes to params.yaml, those that were `given` last. A folder that cannot serve is refused."""
     if not (root := listed(videos)).is_dir():
         raise UserError(f"{videos}: no such folder. Give the folder that holds your objects' videos.")
+    if isinstance(videos, Path) and workspace.resolve().is_relative_to(videos.resolve()):
+        raise UserError(
+            f"{workspace} lies in {videos}, where its pictures would count as objects. Make it elsewhere."
+        )
     profile = {
         "task": "objects",
         "videos": str(videos.absolute() if isinstance(videos, Path) else videos),

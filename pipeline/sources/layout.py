@@ -44,11 +44,8 @@ def _tidy(stem: str) -> str:
 def _folders(stem: str, *, is_file: bool) -> list[str]:
     """Those that a video lies in. A folder of pictures is the last of its own."""
     parts = own_parts(_tidy(stem))
-    return (
-        parts[:-1]
-        if is_file and parts[1:] and stem.rpartition("/")[2] not in PICTURES_OF_A_SEQUENCE
-        else parts
-    )
+    ends_in_file = is_file and stem.rpartition("/")[2] not in PICTURES_OF_A_SEQUENCE
+    return parts[:-1] if ends_in_file and parts[1:] else parts
 
 
 def labels_by_folder(stem: str, *, is_file: bool) -> Labels:

@@ -68,11 +68,8 @@ def _show_labels(found: list[Annotation], videos: VideoFolder) -> Iterator[str]:
         of_class = f", of the class {first.class_name}" if first.class_name else ""
         kinds = "videos" if all(stem(one.video) != one.video for one in found) else "videos or folders"
         example = f"{first.video} shows {first.object}{of_class}"
-        say(
-            "From the paths: {:,} {}, {:,} objects, {:,} classes. {}.".format(
-                counts[0], kinds, *counts[1:], example
-            )
-        )
+        paths, objects, classes = counts
+        say(f"From the paths: {paths:,} {kinds}, {objects:,} objects, {classes:,} classes. {example}.")
     if videos.layout:
         return
     if videos.task == "objects":

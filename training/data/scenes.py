@@ -81,10 +81,8 @@ def backgrounds() -> np.ndarray:
 
 def _dead_leaves(random: np.random.Generator) -> np.ndarray:
     """Ellipses, rectangles and lettering, mostly small, in one palette and under uneven light."""
-    count, tint = (
-        round(FEWEST_SHAPES * (MOST_SHAPES / FEWEST_SHAPES) ** random.random()),
-        random.uniform(30, 225, 3),
-    )
+    count = round(FEWEST_SHAPES * (MOST_SHAPES / FEWEST_SHAPES) ** random.random())
+    tint = random.uniform(30, 225, 3)
     picture = np.full((TILE_SIDE, TILE_SIDE, 3), tint, np.uint8)
     diameters = TILE_SIDE / (np.arange(count) + random.random(count) + 0.5)[:, None] ** 0.5
     shapes = zip(

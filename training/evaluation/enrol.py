@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from objectplay.core.console import say
 from objectplay.core.errors import UserError
 from objectplay.recognition import recogniser
-from objectplay.recognition.gallery import Gallery, choose_threshold, fit_gallery
+from objectplay.recognition.gallery import Gallery, by_object, choose_threshold, fit_gallery
 from objectplay.training.backbones.architecture import Architecture, takes_any_size
 from objectplay.training.backbones.backbone import trained_network
 from objectplay.training.data.images import shard_reader
@@ -39,15 +39,10 @@ class WholeAndCentre(nn.Module):
         return F.normalize(self.network(images).float()) + F.normalize(self.network(centre).float())
 
 
-def _by_object(objects: np.ndarray) -> list[np.ndarray]:
-    """The places of each object's images, in order."""
-    return np.split(np.argsort(objects, kind="stable"), np.bincount(objects).cumsum()[:-1])
-
-
 def evenly(samples: Samples, most: int) -> Samples:
     """Up to so many of each object, at even intervals through all its videos."""
     kept = np.zeros(len(samples), bool)
-    for own in _by_object(samples.codes("object")):
+    for own in by_object(samples.codes("object")):
         kept[own[np.linspace(0, len(own) - 1, min(most, len(own))).astype(int)]] = True
     return samples.filter(kept)
 
@@ -68,7 +63,7 @@ class Views:
         one stretch of each object's images, as neighbouring frames are alike.
         """
         folds = np.full(len(used), -1)
-        for number, own in enumerate(_by_object(self.objects)):
+        for number, own in enumerate(by_object(self.objects)):
             own = own[used[own]]
             folds[own] = (number + np.arange(len(own)) * FOLDS // max(1, len(own))) % FOLDS
         plain, scores = self.features[: len(used)], np.zeros((len(used), self.objects.max() + 1), np.float32)
@@ -95,7 +90,7 @@ class Enrolment:
         self._wrap = WholeAndCentre if is_flexible else nn.Sequential
         self.encoder = Encoder(run, augmentation, size=size, wrap=self._wrap)
         objects = np.searchsorted(self.names, images["object"])
-        varied = np.concatenate([np.resize(own, max(len(own), LEAST_VIEWS)) for own in _by_object(objects)])
+        varied = np.concatenate([np.resize(own, max(len(own), LEAST_VIEWS)) for own in by_object(objects)])
         draws, masks = self.encoder.draw(np.random.default_rng(seed), len(varied)), augmentation.paste > 0
         read = shard_reader(images, self.encoder.size, masks=masks)
         (augmented,) = self.encoder.augmented_features(read, varied, [draws], masks=masks).cpu().numpy()

@@ -148,3 +148,20 @@ def test_training_draws_each_object_as_often_starts_from_their_means_and_sees_no
         trainer.backward(trainer.augmenter.plain(images), labels)
     )
     assert trainer.epoch(0, lambda: None).accuracy > 99 and splits == {"train"}
+
+
+def test_init_refuses_a_workspace_among_the_videos_and_a_single_object():
+    photograph(Path("things/lime"), COLOURS["lime"], range(2))
+    assert "Make it elsewhere" in shell("objectplay", "init", "things/mine", "--videos", "things", fails=True)
+    assert "two or more" in shell("objectplay", "init", "mine", "--videos", "things", fails=True)
+    assert not Path("mine").exists()
+
+
+def test_onnx_runtimes_telemetry_is_off_before_it_is_imported():
+    code = """
+import os, sys
+os.environ.pop("ORT_DISABLE_TELEMETRY", None)
+import objectplay.recognition
+assert os.environ["ORT_DISABLE_TELEMETRY"] == "1" and "onnxruntime" not in sys.modules
+"""
+    shell(sys.executable, "-c", code)
