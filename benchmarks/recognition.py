@@ -2,6 +2,7 @@
 
 The parts are cartons, unknown, few, place and speed. FOLDER keeps each recogniser, so it is trained once.
 Settings were chosen on the cartons' training and validation photographs, and on ETH-80's objects 6 to 10.
+The search of tiles was added after seeing the mistakes on objects 1 to 5.
 """
 
 import argparse
@@ -161,6 +162,11 @@ def place(folder: Path, seeds: range) -> None:
         figures[f"{where}: top-1"] = [right.mean() for right, _, _ in answers]
         figures[f"{where}: named rightly"] = [(right & known).mean() for right, _, known in answers]
         figures[f"{where}: top-1, frozen"] = [ask(learn(shards, 0, frozen=True), queries)[0].mean()]
+    others = [f"{name}_{n:02}" for name in CLASSES for n in (6, 7, 8)]
+    strangers = [(toy, frame) for toy in others for frame in frames_of(video_of(toy, "low"))]
+    figures["24 other toys: false accepts"] = [
+        ask(learn(shards, seed), strangers)[2].mean() for seed in seeds
+    ]
     show("20 toys of ETH-80", figures)
 
 

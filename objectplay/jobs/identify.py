@@ -58,11 +58,12 @@ def _rows(recogniser: Recogniser, file: Path, rate: int) -> list[Identification]
 
     info = inspect_video(file)
     frames = sample_by_time(info.ticks(), Fraction(info.time_base), rate)[1].tolist()
-    cropper = Cropper(info, recogniser.image_size)
+    cropper = Cropper(info, recogniser.enough_pixels)
 
     def identify_each(decoded: Iterator) -> list[Identification]:
         found = (
-            recogniser.identify(cropper.shown(frame, recogniser.image_size)[..., ::-1]) for frame in decoded
+            recogniser.identify(cropper.shown(frame, recogniser.enough_pixels)[..., ::-1])
+            for frame in decoded
         )
         return [one._replace(path=str(file), frame=n) for n, one in zip(frames, found, strict=True)]
 

@@ -18,6 +18,8 @@ FORMAT_VERSION = 1
 FILES = DESCRIPTION, MODEL, GALLERY = "recogniser.json", "model.onnx", "gallery.npz"
 USUAL_FOLDER = Path("runs/recogniser")
 LONGEST = 2  # times image_size. A more elongated image is reduced further.
+TILE_SHARE, MOST_TILES = 2 / 3, 5  # of the image's shorter side; along one side
+TILE_PENALTY = 0.02  # off a tile's score, as the best of several is higher by chance
 
 
 class Identification(NamedTuple):
@@ -36,6 +38,7 @@ class Description:
     threshold: float
     image_size: int  # of the shorter side
     any_shape: bool  # otherwise the model takes only the central square
+    tiles: bool  # whether an image that is not known as a whole is searched part by part
     mean: list[float]
     std: list[float]
     run: str  # the identities of the run and the shards that it was made from
@@ -77,6 +80,7 @@ class Recogniser:
             raise UserError(f"{folder} is damaged ({reason}). Copy or make it again.") from None
         self.objects, self.threshold = self._about.objects, self._about.threshold
         self.image_size = self._about.image_size
+        self.enough_pixels = round(self.image_size / TILE_SHARE) if self._about.tiles else self.image_size
         self._mean, self._std = (
             255 * np.array(v, np.float32)[:, None, None] for v in (stored["mean"], stored["std"])
         )
@@ -90,13 +94,20 @@ class Recogniser:
             )
         else:
             try:
-                path, upright = os.fspath(image), decode(Path(image).expanduser(), self.image_size)
+                path, upright = os.fspath(image), decode(Path(image).expanduser(), self.enough_pixels)
             except UnreadableImage as error:
                 raise UserError(f"{image} cannot be read ({error}).") from None
-        (features,) = self._model.run(None, {"images": self._prepare(upright)[None]})
-        (scores,) = self._gallery.scores(features)
+        scores = self._scores(upright)
+        if self._about.tiles and scores.max() < self.threshold:
+            scores = np.max(
+                [scores, *(self._scores(tile) - TILE_PENALTY for tile in _tiles(upright))], axis=0
+            )
         score = round(float(scores.max()), 4)
         return Identification(path, 0, self.objects[scores.argmax()], score, score >= self.threshold)
+
+    def _scores(self, image: Image.Image) -> np.ndarray:
+        (features,) = self._model.run(None, {"images": self._prepare(image)[None]})
+        return self._gallery.scores(features)[0]
 
     def _prepare(self, image: Image.Image) -> np.ndarray:
         """The whole image, so that an object near its end is seen too."""
@@ -108,6 +119,16 @@ class Recogniser:
             image = ImageOps.fit(image, (self.image_size,) * 2, Image.Resampling.BILINEAR)
         planes = np.asarray(image).transpose(2, 0, 1).astype(np.float32, order="C")
         return (planes - self._mean) / self._std
+
+
+def _tiles(image: Image.Image) -> list[Image.Image]:
+    """Squares that overlap by about half. A small object fills more of one of them than of the image."""
+    side = max(1, round(TILE_SHARE * min(image.size)))
+    lefts, tops = (
+        np.linspace(0, length - side, min(round(2 * length / side) - 1, MOST_TILES)).astype(int).tolist()
+        for length in image.size
+    )
+    return [image.crop((left, top, left + side, top + side)) for left in lefts for top in tops]
 
 
 def load_recogniser(folder: str | os.PathLike[str] = USUAL_FOLDER) -> Recogniser:

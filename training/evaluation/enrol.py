@@ -111,6 +111,8 @@ class Enrolment:
             threshold=threshold,
             image_size=self.encoder.size,
             any_shape=export_onnx(network, self.encoder.size, out / recogniser.MODEL),
+            # Without masks the encoder has also learnt what lay around each object, which a tile may show.
+            tiles=self.views.images.mask_png(0) is not None,
             mean=list(architecture.mean),
             std=list(architecture.std),
             run=self._record.identity,

@@ -18,7 +18,7 @@ from objectplay.core.errors import UserError
 from objectplay.core.files import read_csv
 from objectplay.training.data.shards import Samples
 from tests.clips import encode
-from tests.support import cli, read_json, shell, start, trainer_on
+from tests.support import cli, read_json, replace_in, shell, start, trainer_on
 from tests.workspaces import repro
 
 COLOURS = {"<b>ball": (200, 30, 30), "=disc": (30, 60, 220), "lime": (40, 200, 40)}
@@ -165,3 +165,12 @@ import objectplay.recognition
 assert os.environ["ORT_DISABLE_TELEMETRY"] == "1" and "onnxruntime" not in sys.modules
 """
     shell(sys.executable, "-c", code)
+
+
+def test_a_small_object_in_a_corner_is_found_by_searching_tiles(mine):
+    scene = np.full((144, 288, 3), 128, np.uint8)
+    scene[48:, 192:] = picture(COLOURS["lime"], 40)[:, 16:112]
+    shutil.copytree(mine / "runs/recogniser", "copy", copy_function=shutil.copyfile)
+    assert not objectplay.load_recogniser("copy").identify(scene).known
+    replace_in(Path("copy/recogniser.json"), '"tiles": false', '"tiles": true')
+    assert objectplay.load_recogniser("copy").identify(scene)[2::2] == ("lime", True)
