@@ -6,7 +6,7 @@ import numpy as np
 
 SHRINKAGE = 1.0  # added to each variance within objects, in units of their mean
 FALSE_ACCEPTS = 0.05  # the share of other objects' images that the threshold is meant to let through
-FALSE_REJECTS, ENOUGH = 0.1, 0.76  # things unlike any object were seen to score below that
+FALSE_REJECTS, ENOUGH = 0.1, 0.79  # things unlike any object were seen to score below that
 
 
 @dataclass(frozen=True)

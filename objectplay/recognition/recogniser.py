@@ -19,7 +19,7 @@ FILES = DESCRIPTION, MODEL, GALLERY = "recogniser.json", "model.onnx", "gallery.
 USUAL_FOLDER = Path("runs/recogniser")
 LONGEST = 2  # times image_size. A more elongated image is reduced further.
 TILE_SHARE, MOST_TILES = 2 / 3, 5  # of the image's shorter side; along one side
-TILE_PENALTY = 0.02  # off a tile's score, as the best of several is higher by chance
+LEAST_GAIN = 0.05  # of a tile's score over the whole's. The best of several is a little higher by chance.
 
 
 class Identification(NamedTuple):
@@ -99,9 +99,8 @@ class Recogniser:
                 raise UserError(f"{image} cannot be read ({error}).") from None
         scores = self._scores(upright)
         if self._about.tiles and scores.max() < self.threshold:
-            scores = np.max(
-                [scores, *(self._scores(tile) - TILE_PENALTY for tile in _tiles(upright))], axis=0
-            )
+            best = max(map(self._scores, _tiles(upright)), key=np.max)
+            scores = best if best.max() > scores.max() + LEAST_GAIN else scores
         score = round(float(scores.max()), 4)
         return Identification(path, 0, self.objects[scores.argmax()], score, score >= self.threshold)
 
