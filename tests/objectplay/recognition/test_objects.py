@@ -168,9 +168,11 @@ assert os.environ["ORT_DISABLE_TELEMETRY"] == "1" and "onnxruntime" not in sys.m
 
 
 def test_a_small_object_in_a_corner_is_found_by_searching_tiles(mine):
-    scene = np.full((144, 288, 3), 128, np.uint8)
-    scene[48:, 192:] = picture(COLOURS["lime"], 40)[:, 16:112]
+    scene = np.full((216, 432, 3), 128, np.uint8)
+    scene[-96:, -96:] = picture(COLOURS["lime"], 40)[:, 16:112]
     shutil.copytree(mine / "runs/recogniser", "copy", copy_function=shutil.copyfile)
+    threshold = objectplay.load_recogniser("copy").threshold
+    replace_in(Path("copy/recogniser.json"), f'"threshold": {threshold}', '"threshold": 0.92')
     assert not objectplay.load_recogniser("copy").identify(scene).known
     replace_in(Path("copy/recogniser.json"), '"tiles": false', '"tiles": true')
     assert objectplay.load_recogniser("copy").identify(scene)[2::2] == ("lime", True)
