@@ -128,6 +128,11 @@ def plan_study(name: str, overrides: Sequence[str]) -> StudyPlan:
     apply(tree, given, "-S")
     params = resolve(tree, {}, f"{FILE} with {path.name}")
     refuse_other_profiles(given, params)
+    if params.data.task == "objects":
+        raise UserError(
+            f"A study reports accuracies of classes, and the profile {params.profile} has the task objects. "
+            "Compare its settings with `dvc exp run -S` and `dvc exp show`."
+        )
     if _shard_settings(params) != of_shards:
         raise UserError(f"A study uses the shards of {FILE}. Change the profile, crops or split there.")
 

@@ -176,3 +176,7 @@ def test_a_small_object_in_a_corner_is_found_by_searching_tiles(mine):
     assert not objectplay.load_recogniser("copy").identify(scene).known
     replace_in(Path("copy/recogniser.json"), '"tiles": false', '"tiles": true')
     assert objectplay.load_recogniser("copy").identify(scene)[2::2] == ("lime", True)
+
+
+def test_a_study_is_refused_before_any_work(mine):
+    assert "dvc exp run" in shell("objectplay", "study", "paper", cwd=mine, fails=True)
