@@ -77,9 +77,8 @@ class RunRecord(EncoderRecord):
     train_video_contents: list[str] = []  # objectplay 0.1 did not record them
     # With an earlier run's weights, the three lists above include what that run had seen.
     videos_known_only_by_name: list[str] = []  # of those, the ones whose contents it did not record
-    held_out_from: dict[
-        str, int
-    ] = {}  # by content: a video's first frame of a last stretch that it never saw
+    # By a video's content: the first frame of its last stretch, where that was held out.
+    held_out_from: dict[str, int] = {}
     start_digest: str = ""  # of the files that model.weights named
 
     @computed_field  # type: ignore[prop-decorator]

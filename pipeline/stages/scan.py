@@ -55,10 +55,10 @@ def scan(inputs: Inputs, *, version: str, pool: Pool, only: str = "") -> Manifes
     infos = _inspect_all(root, inputs, annotations, key, pool, bad_videos)
     annotations = [one for one in annotations if one.video in infos]
     given, without = [one for one in annotations if one.rows], [one for one in annotations if not one.rows]
+    whole = {name for name, info in infos.items() if info.photographs or inputs.keyword == "whole"}
     if inputs.keyword == "masks":
         without = _from_masks(videos, {one.video: infos[one.video] for one in without}, key, pool, bad_videos)
     else:
-        whole = {name for name, info in infos.items() if info.photographs or inputs.keyword == "whole"}
         without = [central_square(one, infos[one.video]) if one.video in whole else one for one in without]
     dropped = Counter(after_end=0, collapsed_at_end=0)
     tracks = to_tracks(given + without, infos, problems, dropped, later_wins=inputs.keyword == "auto")
@@ -128,9 +128,7 @@ def inspect(video: Location, frame_rate: Fraction | None) -> dict[str, Any]:
             return vars(inspect_video(path))
         if frame_rate:
             return vars(inspect_folder(path, frame_rate))
-        from objectplay.pipeline.media.photographs import (
-            inspect_photographs,
-        )  # which videos need not wait for
+        from objectplay.pipeline.media.photographs import inspect_photographs  # only these need Pillow
 
         return vars(inspect_photographs(path))
 

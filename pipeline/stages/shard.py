@@ -22,7 +22,6 @@ from objectplay.core.cache import is_intact
 from objectplay.core.console import progress
 from objectplay.core.errors import UserError
 from objectplay.core.files import digest, sha256, write_json, write_text
-from objectplay.pipeline.media import outline
 from objectplay.pipeline.stages import crop_files, tables
 from objectplay.pipeline.stages.card import FIELDS, data_card
 
@@ -106,7 +105,9 @@ def _write_tar(path: Path, rows: pa.Table, crops: Path, size: int) -> pa.Table:
                 + _member(f"{key}.json", json.dumps({name: row[name] for name in FIELDS}).encode())
             )
             if "outline" in row:
-                png = outline.to_png(row["outline"], row["crop"], size)
+                from objectplay.pipeline.media.outline import to_png  # only masks need OpenCV
+
+                png = to_png(row["outline"], row["crop"], size)
                 masks["mask_offset"].append(position + tarfile.BLOCKSIZE)
                 masks["mask_size"].append(len(png))
                 position += tar.write(_member(f"{key}.mask.png", png))

@@ -60,10 +60,8 @@ class Trainer:
         views = batches.size * batches.views // ranks.count  # in a step, on this rank
         free = hardware.free_bytes_for_images(views * network.bytes_per_view + network.bytes_for_weights)
         masks = self.augmenter.uses_masks
-        keep, read = (
-            min(len(batches.samples), free // ((3 + masks) * size**2)),
-            shard_reader(batches.samples, size, masks=masks),
-        )
+        keep = min(len(batches.samples), free // ((3 + masks) * size**2))
+        read = shard_reader(batches.samples, size, masks=masks)
         self.images = Images(read, size, hardware, batch=views, keep=keep, masks=masks)
         if settings.epochs:
             self.method.before_training(self._mean_features)

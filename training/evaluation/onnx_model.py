@@ -20,7 +20,7 @@ def export_onnx(network: nn.Module, size: int, out: Path) -> bool:
     square, oblong = (torch.randn(2, 3, size, width, generator=random) for width in (size, size * 4 // 3))
     with warnings.catch_warnings(action="ignore"):  # of tracing, whose result is checked below
         try:
-            # Tracing takes a second, and torch's newer exporter ten.
+            # By tracing, as torch's newer exporter needs onnxscript too.
             torch.onnx.export(
                 network,
                 (square[:1],),
