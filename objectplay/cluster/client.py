@@ -43,6 +43,14 @@ class Cluster(Pool):
         waiting, finished = deque(calls), SimpleQueue[Any]()
         running: dict[Any, list[Key]] = {}
         threads = 1
+
+        def fetch(future: Any) -> None:
+            """In Dask's thread for callbacks, as it blocks if the last worker dies before sending."""
+            try:
+                finished.put((future, future.result()))
+            except Exception as error:
+                finished.put((future, error))
+
         with self._connected() as client:
             while waiting or running:
                 had_workers, threads = bool(threads), client.scheduler_info(n_workers=0).get("total_threads")
@@ -53,22 +61,25 @@ class Cluster(Pool):
                     count = min(MAX_CALLS_IN_A_TASK, 1 + len(waiting) // (2 * capacity))
                     keys = [waiting.popleft() for _ in range(count)]
                     future = client.submit(pickle.loads, task.pack(job, [calls[k] for k in keys]), pure=False)
-                    future.add_done_callback(finished.put)
+                    future.add_done_callback(fetch)
                     running[future] = keys
                 try:
-                    keys = running.pop(future := finished.get(timeout=1))
+                    future, result = finished.get(timeout=1)
                 except Empty:  # more workers may have come
                     continue
-                outcomes = self._result(future, [calls[key][0] for key in keys])
+                keys = running.pop(future)
+                outcomes = self._accept(result, [calls[key][0] for key in keys])
                 future.release()
                 waiting.extendleft(reversed(keys[len(outcomes) :]))
                 yield from zip(keys, outcomes, strict=False)
 
-    def _result(self, future: Any, videos: list[object]) -> list[Any]:
+    def _accept(self, result: Any, videos: list[object]) -> list[Any]:
         from distributed import KilledWorker
 
         try:
-            return task.accept(*future.result())
+            if isinstance(result, Exception):
+                raise result
+            return task.accept(*result)
         except KilledWorker:
             raise Fatal(
                 f"Several workers died while they had {' or '.join(map(str, videos))}. Give them more memory "

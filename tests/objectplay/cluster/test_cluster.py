@@ -25,7 +25,7 @@ WORKER = {"PYTHONPATH": str(ROOT), "DASK_DISTRIBUTED__WORKER__PRELOAD": f"['{__n
 
 
 def dask_setup(worker):
-    """From its sixth video after a cue, one worker dies, or all of them wait."""
+    """From its sixth video after a cue, one worker dies, or all wait. Or one dies as it sends a result."""
     task.SECONDS = 0  # so that tasks hand back calls, as with long videos
     write, counters = crop_files.write, {"die": count(1), "wait": count(1)}
 
@@ -37,7 +37,13 @@ def dask_setup(worker):
             time.sleep(0.02)
         write(*arguments)
 
+    def get_data_on_cue(comm, **options):
+        if Path("die-sending").exists() and not os.system("mv die-sending died"):
+            os.kill(os.getpid(), signal.SIGKILL)
+        return worker.get_data(comm, **options)
+
     crop_files.write = write_on_cue
+    worker.handlers["get_data"] = get_data_on_cue
 
 
 def open_colour_model(name):
@@ -158,9 +164,10 @@ def test_without_a_cluster_or_a_url_their_libraries_are_not_loaded(own_source):
     assert Path("shards/3fps/index.json").exists()
 
 
-def test_the_client_says_when_its_last_worker_has_died(own_source, tmp_path):
+@pytest.mark.parametrize("cue", ["die", "die-sending"])
+def test_the_client_says_when_its_last_worker_has_died(own_source, tmp_path, cue):
     with dask_cluster(tmp_path / "lone", 1, **WORKER) as lone:
-        (lone.folder / "die").touch()
+        (lone.folder / cue).touch()
         process = start("objectplay", *BUILD, f"--cluster={lone.address}", *overrides(), real=True)
         with ThreadPoolExecutor(1) as pool:
             lines = pool.submit(
@@ -169,4 +176,4 @@ def test_the_client_says_when_its_last_worker_has_died(own_source, tmp_path):
             wait([lines], timeout=60)
             is_waiting = lines.done() and process.poll() is None
             process.kill()
-        assert is_waiting and (lone.folder / "died").exists()
+        assert is_waiting and (lone.folder / "died").exists(), lines.result()
