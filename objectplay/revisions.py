@@ -19,7 +19,7 @@ class Stage(NamedTuple):
 
 STAGES = {
     "scan": Stage(5, ("pipeline.stages.scan", "pipeline.sources")),
-    "track": Stage(2, ("pipeline.stages.track", "pipeline.tracking")),
+    "track": Stage(3, ("pipeline.stages.track", "pipeline.tracking")),
     "boxes": Stage(4, ("pipeline.stages.boxes",)),
     "extract": Stage(3, ("pipeline.stages.extract",)),
     "shard": Stage(5, ("pipeline.stages.shard",)),

@@ -40,13 +40,13 @@ class ColourModel:
     def use_threads(self, count):
         pass
 
-    def follow(self, picture, box, *directions):
+    def follow(self, picture, box, *directions, zoom):
         x, y = ((box[:2] + box[2:] / 2) * len(picture)).astype(int)
         for other in chain([picture], *directions):
             self.shown += 1
             yield _mask(other, picture[y, x])
 
 
-def find_red(model, pictures, count):
+def find_red(model, pictures, count, in_sequence):
     boxes = ((place, box_of(_mask(pictures(place), RED))) for place in reversed(range(count // 2 + 1)))
     return [Found(place, box, 1, np.ones(1)) for place, box in boxes if box is not None][:1]

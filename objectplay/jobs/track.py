@@ -54,9 +54,7 @@ def follow_all(params: Params, manifest: Manifest, pool: Pool) -> list[tuple[Tra
 
 def track(params: Params, manifest: Manifest, page: Path, output: Output, pool: Pool) -> list[Track]:
     """Complete the manifest's tracks, and write the page for reviewing them."""
-    still = [track for track in manifest.tracks if manifest.videos[track.video].photographs]
-    filmed = [track for track in manifest.tracks if not manifest.videos[track.video].photographs]
-    followed = follow_all(params, replace(manifest, tracks=filmed), pool)
+    followed = follow_all(params, manifest, pool)
     cache = output.cache(f"strips-{params.profile}", revisions.version("track"))
     write_page(params.data.videos, manifest.videos, followed, page, cache=cache, pool=pool)
     tracks = [complete(*pair) for pair in followed]
@@ -66,4 +64,4 @@ def track(params: Params, manifest: Manifest, page: Path, output: Output, pool: 
             f"Nothing was found in {len(empty):,} of {len(manifest.videos):,} videos: "
             f"{', '.join(empty[:MAX_NAMED])}{more}. To use one, draw its object's box in the review page."
         )
-    return sorted(tracks + still, key=lambda track: (track.video, track.object))
+    return tracks

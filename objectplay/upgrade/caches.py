@@ -1,4 +1,4 @@
-"""Moving an earlier release's finished runs, crops and tracks into today's caches."""
+"""Moving an earlier release's finished runs and crops into today's caches."""
 
 import hashlib
 import shutil
@@ -21,7 +21,7 @@ PRETRAIN_STAMPS = (
     '{"version": "1"}',
     '{"version": "1-f0767e8eaa9290d1"}',
 )
-EXTRACT_VERSIONS, TRACKER_VERSIONS = ("2", "2-39872bdd91968a1e"), ("1", "1-568060c747dcfd4e")  # of 0.2.0
+EXTRACT_VERSIONS = ("2", "2-39872bdd91968a1e")  # of 0.2.0
 
 
 def adopt_runs(repo: Any) -> int:
@@ -59,11 +59,7 @@ def adopt_crops(params: Params) -> None:
             _adopt(
                 crop_cache(own, output), [*(old / f"crops-{profile}" / v for v in EXTRACT_VERSIONS), *in_use]
             )
-            strips = output.cache(f"strips-{profile}", revisions.version("track"))
-            _adopt(strips, [old / f"strips-{profile}" / v for v in EXTRACT_VERSIONS])
         shutil.rmtree(old, ignore_errors=True)
-    tracks = Cache(user_cache("tracks"), revisions.version("track", revisions.TRACKER_CODE))
-    _adopt(tracks, [tracks.folder / version for version in TRACKER_VERSIONS])
 
 
 def _adopt(cache: Cache, folders: list[Path]) -> None:

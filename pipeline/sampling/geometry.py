@@ -11,10 +11,15 @@ def clip(boxes: np.ndarray, width: Side, height: Side) -> np.ndarray:
     return np.hstack([start.clip(min=0), size - cut_off])
 
 
+def intersection(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The area that two boxes share, or each pair of rows."""
+    ends = np.minimum(a[..., :2] + a[..., 2:], b[..., :2] + b[..., 2:])
+    return (ends - np.maximum(a[..., :2], b[..., :2])).clip(min=0).prod(axis=-1)
+
+
 def overlap(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The intersection over union of two boxes, or of each pair of rows."""
-    ends = np.minimum(a[..., :2] + a[..., 2:], b[..., :2] + b[..., 2:])
-    shared = (ends - np.maximum(a[..., :2], b[..., :2])).clip(min=0).prod(axis=-1)
+    shared = intersection(a, b)
     return shared / (a[..., 2:].prod(axis=-1) + b[..., 2:].prod(axis=-1) - shared)
 
 

@@ -55,11 +55,10 @@ def scan(inputs: Inputs, *, version: str, pool: Pool, only: str = "") -> Manifes
     infos = _inspect_all(root, inputs, annotations, key, pool, bad_videos)
     annotations = [one for one in annotations if one.video in infos]
     given, without = [one for one in annotations if one.rows], [one for one in annotations if not one.rows]
-    whole = {name for name, info in infos.items() if info.photographs or inputs.keyword == "whole"}
     if inputs.keyword == "masks":
         without = _from_masks(videos, {one.video: infos[one.video] for one in without}, key, pool, bad_videos)
-    else:
-        without = [central_square(one, infos[one.video]) if one.video in whole else one for one in without]
+    elif inputs.keyword == "whole":
+        without = [central_square(one, infos[one.video]) for one in without]
     dropped = Counter(after_end=0, collapsed_at_end=0)
     tracks = to_tracks(given + without, infos, problems, dropped, later_wins=inputs.keyword == "auto")
     problems[:0] = frame_size.misfits(tracks, infos)  # first, as it explains the boxes that lie outside
@@ -69,7 +68,7 @@ def scan(inputs: Inputs, *, version: str, pool: Pool, only: str = "") -> Manifes
     refuse_if_any(problems + bad_videos, BAD_VIDEO_REMEDY if bad_videos else "")
     if not tracks:
         raise UserError(f"{', '.join(map(str, inputs.boxes))}: no row names a video that is not excluded.")
-    tracker = inputs.tracker if inputs.keyword == "auto" and infos.keys() - whole else ""
+    tracker = inputs.tracker if inputs.keyword == "auto" else ""
     return Manifest(
         videos=dict(sorted(infos.items())),
         tracks=tracks,

@@ -1,5 +1,9 @@
 """The track stage: complete each track with the model's boxes."""
 
+from collections import defaultdict
+from dataclasses import replace
+from functools import partial
+from objectplay.pipeline.tracking.candidates import choice_by_others
 import json
 import threading
 from collections.abc import Callable
@@ -52,34 +56,66 @@ def follow_all(
     videos: Location, manifest: Manifest, open_model: Callable[[], "Model"], *, cache: Cache, pool: Pool
 ) -> list[Followed]:
     """What the model sees of each track. It is kept in `cache` by the video's content and the given boxes."""
-    tracker = manifest.tracker_weights or manifest.tracker
-    results: list[Followed | str] = []
-    tracks: dict[str, Track] = {}
-    for track in manifest.tracks:
-        video, given = manifest.videos[track.video], given_boxes(track)
-        frames = frames_to_track(video, given)
-        # An object's recogniser needs its outlines, which the tracks of objectplay 0.2.0 lack.
-        needs = ["outlines"] * (manifest.task == "objects")
-        if is_dropped(track, video) or len(given) == len(frames):
-            results.append(Followed(frames, [None] * len(frames), []))
-        else:
-            results.append(key := digest(tracker, video.cache_key, given, *needs))
-            tracks.setdefault(key, track)
-    files = cache.find(tracks)
-    todo = [(key, track, manifest.videos[track.video]) for key, track in tracks.items() if key not in files]
-    # The longest first, so that no core is left alone with one at the end.
-    todo.sort(key=lambda item: -item[2].seconds()[-1])
-    say(f"Tracking {len({track.video for _, track, _ in todo})} of {len(manifest.videos)} videos.")
     if not videos.is_dir():
         raise NoVideos(f"{videos}: no such video folder. Correct the path, or attach its disk.")
-    model, threads = _SharedModel(open_model, uuid4().hex), pool.threads_for(min(len(todo), MAX_AT_ONCE))
-    calls = {
-        key: (videos / track.video, video, given_boxes(track), model, threads) for key, track, video in todo
-    }
+    follow_each = partial(_follow_each, videos, manifest, _SharedModel(open_model, uuid4().hex), cache, pool)
+    tracks = manifest.tracks
     try:
-        files |= cache.make(follow_video, calls, pool.at_most(MAX_AT_ONCE), "track")
+        results = follow_each([(track, given_boxes(track)) for track in tracks], always_say=True)
+        changed = _changed_by_other_videos(tracks, results)
+        again = follow_each([(tracks[place], dict([start])) for place, start in changed.items()])
     finally:
         _opened.clear()
+    for (place, start), new in zip(changed.items(), again, strict=True):
+        old = results[place]
+        seen = [(frame, box) for frame, box in zip(old.frames, old.boxes, strict=True) if box]
+        first_choice = seen[len(seen) // 2 :][:1]  # it stays on offer
+        results[place] = replace(new, candidates=first_choice + [c for c in old.candidates if c != start])
+    return results
+
+
+def _changed_by_other_videos(tracks: list[Track], results: list[Followed]) -> dict[int, tuple[int, Box]]:
+    """By their places, the tracks with a candidate that is what the object's undoubted videos show."""
+    undoubted = defaultdict(list)
+    for track, one in zip(tracks, results, strict=True):
+        undoubted[track.object] += [] if one.candidates else one.features
+    return {
+        place: one.candidates[choice - 1]
+        for place, one in enumerate(results)
+        if one.candidates and (choice := choice_by_others(one.features, undoubted[tracks[place].object]))
+    }
+
+
+def _follow_each(
+    videos: Location,
+    manifest: Manifest,
+    model: _SharedModel,
+    cache: Cache,
+    pool: Pool,
+    starts: list[tuple[Track, dict[int, Box]]],
+    *,
+    always_say: bool = False,
+) -> list[Followed]:
+    """Follow each track from the boxes beside it."""
+    results: list[Followed | str] = []
+    wanted: dict[str, tuple[str, dict[int, Box]]] = {}
+    for track, given in starts:
+        video = manifest.videos[track.video]
+        frames = frames_to_track(video, given)
+        if is_dropped(track, video) or len(given) == len(frames):
+            results.append(Followed(frames, [None] * len(frames)))
+        else:
+            results.append(key := digest(manifest.tracker_weights or manifest.tracker, video.cache_key, given))
+            wanted.setdefault(key, (track.video, given))
+    files = cache.find(wanted)
+    todo = [(key, name, given) for key, (name, given) in wanted.items() if key not in files]
+    # The longest first, so that no core is left alone with one at the end.
+    todo.sort(key=lambda item: -manifest.videos[item[1]].seconds()[-1])
+    if todo or always_say:
+        say(f"Tracking {len({name for _, name, _ in todo})} of {len(manifest.videos)} videos.")
+    threads = pool.threads_for(min(len(todo), MAX_AT_ONCE))
+    calls = {key: (videos / name, manifest.videos[name], given, model, threads) for key, name, given in todo}
+    files |= cache.make(follow_video, calls, pool.at_most(MAX_AT_ONCE), "track")
     return [Followed(**read_json(files[result])) if isinstance(result, str) else result for result in results]
 
 

@@ -33,8 +33,8 @@ def box_of(logits: np.ndarray) -> np.ndarray | None:
     return np.add(cv2.boundingRect(fringed.view(np.uint8)), (x, y, 0, 0)) / len(large)
 
 
-def outline_of(logits: np.ndarray, frame_size: tuple[int, int]) -> str:
-    return trace(without_specks(cv2.resize(logits, None, fx=4, fy=4)), frame_size)
+def outline_of(logits: np.ndarray, frame_size: np.ndarray) -> str:
+    return trace(without_specks(cv2.resize(logits, None, fx=4, fy=4)), frame_size.tolist())
 
 
 class Appearance:

@@ -1,6 +1,8 @@
 """SAM 2.1 at a small input size: masks from points in one picture, and from a box through many."""
 
+from math import isqrt
 from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,10 +13,11 @@ from transformers.utils import logging
 
 from objectplay.core.errors import UserError
 from objectplay.pipeline.tracking.masks import Appearance
-from objectplay.pipeline.tracking.pictures import SIDE
+from objectplay.pipeline.tracking.window import INPUT, Window
 
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of the model's own preprocessor
 FOREGROUND, BOX_CORNERS = 1, (2, 3)  # its labels for the points of a prompt
+MEMORIES = 3  # pictures that the model attends to: the first and the latest. Its own 7 track no better.
 
 
 class Embedding(NamedTuple):
@@ -29,7 +32,7 @@ class Embedding(NamedTuple):
 
 
 class Model:
-    """Takes BGR pictures of SIDE × SIDE. A mask is logits at a quarter of that. Threads may share it."""
+    """Takes square BGR pictures. A mask is logits at a quarter of their side. Threads may share it."""
 
     def __init__(self, name: str, device: torch.device, precision: torch.dtype) -> None:
         self.device = device
@@ -37,6 +40,10 @@ class Model:
         # On a CPU, torch's fused attention is three times slower in bf16 than two matrix products.
         attention = "eager" if device.type == "cpu" and self.precision == torch.bfloat16 else "sdpa"
         self._sam: Any = _load(name, dtype=self.precision, attn_implementation=attention).to(device).eval()
+        self._sam.num_maskmem = MEMORIES
+        # These depend on the input's shape alone, and would be computed for every picture.
+        backbone, encoding = self._sam.vision_encoder.backbone, self._sam.vision_encoder.neck.position_encoding
+        backbone._get_pos_embed, encoding.forward = cache(backbone._get_pos_embed), cache(encoding.forward)
         self._mean, self._deviation = (
             255 * torch.tensor(values, device=device).view(3, 1, 1) for values in (MEAN, DEVIATION)
         )
@@ -52,30 +59,37 @@ class Model:
 
     @torch.inference_mode()
     def embed(self, picture: np.ndarray) -> Embedding:
-        return Embedding(self._sam.get_image_embeddings(self._input(picture)))
+        """Of a whole picture. The model's own method takes only the size of a window."""
+        *fine, coarse = self._sam.get_image_features(self._input(picture), return_dict=True).fpn_hidden_states
+        levels = (*fine, coarse + self._sam.no_memory_embedding)
+        return Embedding([level.permute(1, 2, 0).unflatten(2, (isqrt(len(level)), -1)) for level in levels])
 
     @torch.inference_mode()
     def masks_at(self, embedding: Embedding, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Three masks for each point, which is x and y from 0 to 1, and the IoU predicted for each."""
-        prompts = torch.tensor(points * SIDE, dtype=torch.float32, device=self.device)[None, :, None]
+        prompts = torch.tensor(points * INPUT, dtype=torch.float32, device=self.device)[None, :, None]
         labels = torch.full(prompts.shape[:-1], FOREGROUND, device=self.device)
         sparse, dense = self._sam.get_prompt_embeddings(prompts, labels)
+        side = embedding.levels[-1].shape[-1]
+        centres = (torch.arange(side, device=self.device, dtype=self.precision) + 0.5) / side
+        grid = torch.stack(torch.meshgrid(centres, centres, indexing="xy"), dim=-1)
         masks, quality, *_ = self._sam.mask_decoder(
             image_embeddings=embedding.levels[-1],
-            image_positional_embeddings=self._sam.get_image_wide_positional_embeddings(),
+            image_positional_embeddings=self._sam.shared_image_embedding(grid).permute(2, 0, 1)[None],
             sparse_prompt_embeddings=sparse,
-            dense_prompt_embeddings=dense,
+            dense_prompt_embeddings=dense[..., :1, :1],  # the same in every cell
             multimask_output=True,
             high_resolution_features=embedding.levels[:-1],
         )
         return masks[0].flatten(0, 1).float().cpu().numpy(), quality.flatten().float().cpu().numpy()
 
     def follow(
-        self, picture: np.ndarray, box: np.ndarray, *directions: Iterable[np.ndarray]
+        self, picture: np.ndarray, box: np.ndarray, *directions: Iterable[np.ndarray], zoom: bool = True
     ) -> Iterator[np.ndarray | None]:
         """The mask in the picture that has the box, which is in 0-1 units, and then in each other picture.
 
         Each direction leads away from that picture. Where the object is not seen, there is None.
+        With `zoom`, it is first looked for around where it was last.
         """
         session = Sam2VideoInferenceSession(
             inference_device=self.device,
@@ -84,27 +98,32 @@ class Model:
             dtype=self.precision,
         )
         place = session.obj_id_to_idx(0)
-        corners = torch.tensor(np.array([box[:2], box[:2] + box[2:]]) * SIDE, dtype=torch.float32)
+        start = Window.around(box) if zoom else Window()
+        corners = torch.tensor(start.corners(box), dtype=torch.float32)
         prompt = {"point_coords": corners[None, None], "point_labels": torch.tensor([[BOX_CORNERS]])}
         session.add_point_inputs(place, 0, prompt)
         session.obj_with_new_inputs = [0]
         appearance = Appearance()
 
-        def step(number: int, picture: np.ndarray) -> np.ndarray | None:
+        def look(number: int, picture: np.ndarray, window: Window) -> np.ndarray | None:
             session.processed_frames = None
             session.cache.clear_all()
             session.frames_tracked_per_obj[place].clear()
-            output = self._sam(session, frame_idx=number, frame=self._input(picture))
-            mask = output.pred_masks[0, 0].float().cpu().numpy()
+            output = self._sam(session, frame_idx=number, frame=self._input(window.cut(picture)))
+            mask = window.paste(output.pred_masks[0, 0].float().cpu().numpy())
             return mask if appearance.accepts(picture, mask, output.object_score_logits.item()) else None
 
-        yield step(0, picture)
+        yield look(0, picture, start)
         memory = session.output_dict_per_obj[place]["non_cond_frame_outputs"]
         for pictures in directions:
             memory.clear()
-            number = 1
+            number, window = 1, start
             for other in pictures:
-                yield (mask := step(number, other))
+                mask = look(number, other, window)
+                if window.may_miss(mask):
+                    mask = look(number, other, Window.after(mask))
+                yield mask
+                window = Window.after(mask) if zoom else Window()
                 # A frame without the object is overwritten, so the model remembers the last ones with it.
                 number += mask is not None
                 # The session would keep every frame, though the model looks back only so far.
@@ -118,9 +137,10 @@ def _load(name: str, **options: Any) -> Any:
     for offline in (True, False):
         try:
             config: Any = Sam2VideoConfig.from_pretrained(name, local_files_only=offline)
-            config.image_size = config.prompt_encoder_config.image_size = SIDE
-            config.vision_config.backbone_feature_sizes = [[SIDE // stride] * 2 for stride in (4, 8, 16)]
-            config.memory_attention_rope_feat_sizes = [SIDE // 16] * 2
+            config.image_size = config.prompt_encoder_config.image_size = INPUT
+            config.vision_config.backbone_feature_sizes = [[INPUT // stride] * 2 for stride in (4, 8, 16)]
+            config.memory_attention_rope_feat_sizes = [INPUT // 16] * 2
+            config.vision_config.backbone_config.window_size_per_stage[2:] = INPUT // 16, INPUT // 32  # no padding
             loaded: Any = Sam2VideoModel.from_pretrained(
                 name,
                 config=config,

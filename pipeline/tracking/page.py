@@ -52,7 +52,7 @@ def write_page(
     entries = []
     for given, followed in tracks:
         completed, video = complete(given, followed), videos[given.video]
-        found = doubts(completed, video, followed.rivals)
+        found = doubts(completed, video, [])
         rank = 1 if is_dropped(given, video) else -sum(doubt.weight for doubt in found)
         entries.append(_Entry(given, followed, completed, found, rank))
     entries.sort(key=lambda entry: entry.rank)

@@ -1,5 +1,7 @@
 """A video's frames at the size that the model takes, on the disk, so that they can be read in any order."""
 
+from typing import TypeVar
+from objectplay.pipeline.media.photographs import cut_photographs
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,20 +17,31 @@ from objectplay.pipeline.media.crop import Cropper, resize
 from objectplay.pipeline.media.decode import use_frames
 from objectplay.pipeline.video import VideoInfo
 
-SIDE = 384  # the model was trained at 1024, where it is more than ten times as slow
+SIDE = 384  # the model was trained at 1024, where it is over ten times as slow
 _BYTES = SIDE * SIDE * 3
 
+Result = TypeVar("Result")
 Pictures = Callable[[int], np.ndarray]  # by place among the frames
+
+
+def use_whole_frames(
+    path: Location, video: VideoInfo, frames: Sequence[int], side: int, use: Callable[[Iterator[np.ndarray]], Result]
+) -> Result:
+    """As `use_frames`, for photographs too. The pictures are BGR, and large enough to be resized to `side`."""
+    if video.photographs:
+        rectangles = np.pad(video.sizes(list(frames)), ((0, 0), (2, 0)))
+        return use(cut_photographs(path, video, np.array(frames), rectangles, side))
+    cropper = Cropper(video, side)
+    return use_frames(path, video, frames, lambda decoded: use(map(cropper.whole, decoded)))
 
 
 @contextmanager
 def pictures_of(path: Location, video: VideoInfo, frames: Sequence[int], scratch: Path) -> Iterator[Pictures]:
-    cropper = Cropper(video, SIDE)
     with TemporaryFile(dir=scratch) as file:
 
-        def write(decoded: Iterator[av.VideoFrame]) -> None:
+        def write(wholes: Iterator[np.ndarray]) -> None:
             file.seek(0)
-            file.writelines(resize(cropper.whole(frame), SIDE).tobytes() for frame in decoded)
+            file.writelines(resize(whole, SIDE).tobytes() for whole in wholes)
             file.flush()
 
         def read(place: int) -> np.ndarray:
@@ -36,5 +49,5 @@ def pictures_of(path: Location, video: VideoInfo, frames: Sequence[int], scratch
             content = os.pread(file.fileno(), _BYTES, place * _BYTES)
             return np.frombuffer(content, np.uint8).reshape(SIDE, SIDE, 3)
 
-        use_frames(path, video, frames, write)
+        use_whole_frames(path, video, frames, SIDE, write)
         yield read
