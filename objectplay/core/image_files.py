@@ -2,11 +2,13 @@
 
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 from pillow_heif import register_heif_opener
 
 from objectplay.core.errors import UserError
@@ -28,7 +30,7 @@ _TO_UPRIGHT = {
 
 
 class UnreadableImage(UserError):
-    """The message gives the reason."""
+    """The message names the file and the reason."""
 
 
 def load_image(source: Path | np.ndarray, size: int) -> np.ndarray:
@@ -50,10 +52,17 @@ def decodes(path: Path) -> bool:
 
 
 def decode(path: Path, enough: int) -> Image.Image:
-    """Upright and in RGB. A large JPEG decodes at a fraction of its size, with each side still `enough`."""
+    """Upright and in sRGB. A large JPEG decodes at a fraction of its size, with each side still `enough`."""
     with _opened(path) as stored:
         stored.draft(None, (enough, enough))
         return upright_rgb(stored)
+
+
+def decode_mask(path: Path) -> Image.Image:
+    """Upright, with its values as they are stored: a palette's numbers, 16 bits, or transparency."""
+    with _opened(path) as stored:
+        stored.load()
+        return _upright(stored, stored)
 
 
 def upright_size(path: Path) -> tuple[int, int]:
@@ -68,28 +77,42 @@ def upright_size(path: Path) -> tuple[int, int]:
 def _opened(path: Path) -> Iterator[Image.Image]:
     try:
         if not path.is_file():  # opening a pipe would wait for ever
-            raise UnreadableImage("not a file")
+            raise OSError("not a file")
         with Image.open(path, formats=FORMATS) as stored:
             yield stored
+        return
     except UnidentifiedImageError:
-        raise UnreadableImage("not in a known format") from None
+        reason = "it is damaged, or not in a known format"
     except Image.DecompressionBombError:
-        raise UnreadableImage(
-            f"it has over {2 * (Image.MAX_IMAGE_PIXELS or 0) // 10**6} megapixels"
-        ) from None
+        reason = f"it has over {2 * (Image.MAX_IMAGE_PIXELS or 0) // 10**6} megapixels"
     except MemoryError:
         raise
     except Exception as error:  # Pillow's decoders raise a dozen types on damaged files
-        raise UnreadableImage(str(error) or type(error).__name__) from error
+        reason = str(error) or type(error).__name__
+    raise UnreadableImage(f"{path} cannot be read ({reason}).")
 
 
 def upright_rgb(stored: Image.Image) -> Image.Image:
-    """As a viewer shows it, on white."""
+    """As a viewer shows it: in sRGB, and on white."""
     stored.load()
     image = _eight_bit(stored) if stored.mode[0] in "IF" else stored
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    image, to_upright = image.convert("RGB"), _TO_UPRIGHT.get(_orientation(stored))
+    if image.mode not in ("RGB", "CMYK"):
+        image = image.convert("RGB")
+    if profile := stored.info.get("icc_profile"):
+        with suppress(ImageCms.PyCMSError):  # as viewers ignore a profile that is damaged or of another mode
+            image = _to_srgb(profile, image.mode).apply(image)
+    return _upright(image if image.mode == "RGB" else image.convert("RGB"), stored)
+
+
+@lru_cache(maxsize=8)
+def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform:
+    return ImageCms.buildTransform(BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB")
+
+
+def _upright(image: Image.Image, stored: Image.Image) -> Image.Image:
+    to_upright = _TO_UPRIGHT.get(_orientation(stored))
     return image if to_upright is None else image.transpose(to_upright)
 
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import av
-import cv2
 import numpy as np
 
 from objectplay.core.errors import UserError
@@ -18,20 +17,9 @@ from objectplay.core.locations import Location, entries, fetched, signature
 from objectplay.core.parallel import stop_if_cancelled
 from objectplay.pipeline.video import MAX_SIDE, Orientation, VideoInfo
 
-HEIF = (".heic", ".heif")
 SUFFIXES = (
-    *HEIF,
-    ".jpg",
-    ".jpeg",
-    ".jfif",
-    ".png",
-    ".bmp",
-    ".webp",
-    ".avif",
-    ".tif",
-    ".tiff",
-    ".ppm",
-    ".pgm",
+    *(".jpg", ".jpeg", ".jfif", ".heic", ".heif", ".png", ".bmp", ".webp", ".avif"),
+    *(".tif", ".tiff", ".ppm", ".pgm"),
 )
 DEFAULT_RATE = 30
 SHAPE_TOLERANCE = 0.02  # by which a frame's aspect ratio may differ from the first one's
@@ -87,7 +75,7 @@ def inspect_folder(folder: Path, rate: Fraction) -> VideoInfo:
     names = frame_names(folder)
     if not names:
         raise UserError(f"{folder} is a folder without frames. It needs pictures such as JPEG or PNG.")
-    height, width = read_picture(folder / names[0]).shape[:2]
+    height, width = _read_frame(folder / names[0]).shape[:2]
     if max(width, height) > MAX_SIDE:
         raise UserError(f"{folder / names[0]} is {width} × {height}, and the limit is {MAX_SIDE} px a side.")
     return describe_folder(folder, width, height, rate=rate)
@@ -117,20 +105,12 @@ def describe_folder(folder: Path, width: int, height: int, *, rate: Fraction) ->
     )
 
 
-def read_picture(path: Path, flags: int = cv2.IMREAD_COLOR) -> np.ndarray:
-    """BGR, and upright by its EXIF tag. Unlike `imread`, `imdecode` refuses a JPEG that is cut short."""
-    if path.suffix.lower() in HEIF:  # which OpenCV lacks
-        from objectplay.core.image_files import UnreadableImage, decode
+def _read_frame(path: Path) -> np.ndarray:
+    """Its BGR pixels."""
+    from objectplay.core.image_files import decode  # video files do without Pillow
 
-        try:
-            return np.asarray(decode(path, MAX_SIDE))[..., ::-1].copy()
-        except UnreadableImage as error:
-            raise UserError(f"{path} cannot be read ({error}).") from None
-    content = np.fromfile(path, np.uint8)
-    picture = cv2.imdecode(content, flags) if len(content) else None
-    if picture is None:
-        raise UserError(f"{path} is damaged, or is not a picture.")
-    return picture
+    image = decode(path, MAX_SIDE)
+    return np.frombuffer(image.tobytes("raw", "BGR"), np.uint8).reshape(image.height, image.width, 3)
 
 
 def read_frames(folder: Path, info: VideoInfo, wanted: Sequence[int]) -> Iterator[av.VideoFrame]:
@@ -139,11 +119,12 @@ def read_frames(folder: Path, info: VideoInfo, wanted: Sequence[int]) -> Iterato
         raise UserError(f"{folder}: has changed since it was scanned. Run the command again.")
     for number in wanted:
         stop_if_cancelled()
-        picture = read_picture(folder / names[number])
+        picture = _read_frame(folder / names[number])
         height, width = picture.shape[:2]
         if abs(width * info.height / (height * info.width) - 1) > SHAPE_TOLERANCE:
             raise UserError(
                 f"{folder / names[number]} is {width} × {height}, and {names[0]} is {info.width} × "
-                f"{info.height}. The frames of one video must have one shape."
+                f"{info.height}. The frames of one video must have one shape. Photographs of mixed shapes "
+                "are read under `task: objects`, without a frame rate."
             )
         yield av.VideoFrame.from_numpy_buffer(picture, format="bgr24")

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from objectplay.core.errors import UserError
-from objectplay.core.image_files import UnreadableImage, decode, upright_size
+from objectplay.core.image_files import decode, upright_size
 from objectplay.core.locations import Location
 from objectplay.core.parallel import stop_if_cancelled
 from objectplay.pipeline.media.frame_folder import (
@@ -22,12 +22,7 @@ from objectplay.pipeline.video import VideoInfo
 
 def inspect_photographs(folder: Path) -> VideoInfo:
     """They count as one a second."""
-    sizes = []
-    for name in frame_names(folder):
-        try:
-            sizes.append(list(upright_size(folder / name)))
-        except UnreadableImage as error:
-            raise _unreadable(folder / name, error) from None
+    sizes = [list(upright_size(folder / name)) for name in frame_names(folder)]
     if not sizes:
         raise UserError(f"{folder} is a folder without photographs.")
     info = describe_folder(folder, *sizes[0], rate=Fraction(1))
@@ -45,13 +40,6 @@ def cut_photographs(
         names = frame_names(folder)
         for number, size, rectangle in zip(numbers, info.sizes(numbers), rectangles, strict=True):
             stop_if_cancelled()
-            try:
-                image = decode(folder / names[number], math.ceil(enough * size.min() / rectangle[2:].min()))
-            except UnreadableImage as error:
-                raise _unreadable(folder / names[number], error) from None
+            image = decode(folder / names[number], math.ceil(enough * size.min() / rectangle[2:].min()))
             left, top, width, height = np.rint(rectangle * np.tile(image.size / size, 2)).astype(int)
             yield np.asarray(image)[top : top + height, left : left + width, ::-1]
-
-
-def _unreadable(path: Path, error: UnreadableImage) -> UserError:
-    return UserError(f"{path} cannot be read ({error}). Replace it, or move it out of the folder.")

@@ -12,6 +12,9 @@ from objectplay.pipeline.settings import layout_pattern
 
 # What data sets call the pictures within a sequence's folder: MVImgNet and CO3D, MOT, and uCO3D.
 PICTURES_OF_A_SEQUENCE = ("images", "img1", "rgb_video")
+# Folders that lie side by side and hold the same paths, as DAVIS and MOTS have them.
+PICTURE_TREES = ("JPEGImages", "images", "Images", "frames", "videos", "rgb")
+MASK_TREES = ("Annotations", "masks", "Masks", "annotations", "instances")
 _SPLITS = {"train", "test", "val", "valid", "validation"}
 _NUMBERED = re.compile(r"(\D+?)([ _-]?)\d{1,3}")
 _GENERIC = re.compile(
@@ -34,6 +37,7 @@ def object_id(class_name: str, name: str) -> str:
 def own_parts(stem: str) -> list[str]:
     """A video's path, without its suffix and without the names that a data set's format dictates."""
     parts = re.sub(r"^JPEGImages/((\d+p|Full-Resolution)/)?", "", stem).split("/")  # DAVIS
+    parts = [part for part in parts[:-1] if part.lower() != "images"] + parts[-1:]
     return parts[:-1] if len(parts) > 1 and parts[-1] in PICTURES_OF_A_SEQUENCE else parts
 
 

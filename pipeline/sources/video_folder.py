@@ -16,6 +16,8 @@ from objectplay.core.locations import Location, entries, relative
 from objectplay.pipeline.media.frame_folder import is_picture
 from objectplay.pipeline.settings import Task
 from objectplay.pipeline.sources.layout import (
+    MASK_TREES,
+    PICTURE_TREES,
     PICTURES_OF_A_SEQUENCE,
     Labels,
     labels_by_folder,
@@ -139,8 +141,9 @@ def _walk(folder: Location, above: tuple[Location, ...], *, every_picture: bool)
     videos = [folder / e.name for e in within if VIDEO_SUFFIX.search(e.name) and not e.is_dir()]
     # Beside a sequence's pictures lie other pictures of it, such as depth maps.
     sequence = [name for name in folders if name in PICTURES_OF_A_SEQUENCE and _holds_frames(folder / name)]
+    of_masks = MASK_TREES if set(folders) & set(PICTURE_TREES) else ()
     for name in folders:
-        has_frames = name in sequence if sequence else not _OF_MASKS.fullmatch(name)
+        has_frames = name in sequence if sequence else not (name in of_masks or _OF_MASKS.fullmatch(name))
         below = _walk(folder / name, (*above, real), every_picture=every_picture)
         videos += (path for path in below if has_frames or not path.is_dir())
     if every_picture and any(is_picture(entry.name) for entry in within):

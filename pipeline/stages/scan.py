@@ -21,7 +21,7 @@ from objectplay.pipeline.media.frame_folder import (
 )
 from objectplay.pipeline.media.inspect import inspect_video
 from objectplay.pipeline.settings import Inputs
-from objectplay.pipeline.sources import frame_size, masks
+from objectplay.pipeline.sources import frame_size
 from objectplay.pipeline.sources.annotation import Annotation, central_square, to_tracks
 from objectplay.pipeline.sources.listing import list_objects
 from objectplay.pipeline.sources.video_folder import VideoFolder
@@ -136,6 +136,8 @@ def inspect(video: Location, frame_rate: Fraction | None) -> dict[str, Any]:
 def _from_masks(
     videos: VideoFolder, infos: dict[str, VideoInfo], key: list[str], pool: Pool, problems: list[str]
 ) -> list[Annotation]:
+    from objectplay.pipeline.sources import masks  # video files do without Pillow
+
     places = {}
     for name in infos:
         try:
@@ -145,4 +147,5 @@ def _from_masks(
     signatures = {name: [infos[name].fingerprint, video_signature(place)] for name, place in places.items()}
     calls = {name: (videos.root / name, infos[name], place) for name, place in places.items()}
     found = unless_unchanged(["masks", *key], masks.read_boxes, calls, signatures, pool, "scan", problems)
-    return [one for name, boxes in found.items() for one in masks.annotations(videos, name, boxes)]
+    masks.say_what_was_assumed({name: found[name]["note"] for name in sorted(found)})
+    return [one for name in found for one in masks.annotations(videos, name, found[name]["boxes"])]

@@ -2,7 +2,7 @@ import struct
 
 import numpy as np
 import pytest
-from PIL import EpsImagePlugin, Image, ImageOps
+from PIL import EpsImagePlugin, Image, ImageCms, ImageOps
 
 from objectplay.core.image_files import UnreadableImage, decodes, load_image
 
@@ -93,3 +93,26 @@ def test_ghostscript_is_never_run(tmp_path, monkeypatch):
     iptc = b"".join(struct.pack(">BBBH", 0x1C, *tag, len(value)) + value for tag, value in fields.items())
     (tmp_path / "wrapped.png").write_bytes(iptc)
     assert not decodes(tmp_path / "bare.png") and not decodes(tmp_path / "wrapped.png") and not calls
+
+
+def display_p3():
+    """The sRGB profile with Display P3's primaries."""
+    profile = bytearray(ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes())
+    primaries = {b"rXYZ": (0.5151, 0.2412, -0.0011), b"gXYZ": (0.292, 0.6922, 0.0419)}
+    for tag, xyz in (primaries | {b"bXYZ": (0.1571, 0.0666, 0.7841)}).items():
+        (offset,) = struct.unpack_from(">I", profile, profile.index(tag) + 4)
+        struct.pack_into(">3i", profile, offset + 8, *(round(value * 65536) for value in xyz))
+    return bytes(profile)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "heic"])
+def test_a_colour_profile_is_applied_unless_it_is_damaged(tmp_path, suffix):
+    stored = (234, 51, 35)  # sRGB's red in Display P3
+    for profile, shown in ((display_p3(), (255, 0, 0)), (display_p3()[:150], stored)):
+        Image.new("RGB", (64, 64), stored).save(path := tmp_path / f"a.{suffix}", icc_profile=profile)
+        assert np.abs(load_image(path, 8).astype(int) - shown).max() <= 8
+
+
+def test_the_error_names_the_file_once(tmp_path):
+    with pytest.raises(UnreadableImage, match=rf"^{tmp_path} cannot be read \(not a file\)\.$"):
+        load_image(tmp_path, 8)

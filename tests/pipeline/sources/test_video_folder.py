@@ -100,8 +100,8 @@ def test_frames_are_in_natural_order_at_30_fps_unless_told():
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"", "is damaged"),
-        (cv2.imencode(".jpg", numbered(0))[1].tobytes()[:2000], "is damaged"),
+        (b"", "cannot be read .it is damaged"),
+        (cv2.imencode(".jpg", numbered(0))[1].tobytes()[:2000], "cannot be read .image file is truncated"),
         (cv2.imencode(".png", numbered(0)[:, :50])[1].tobytes(), "is 50 × 96"),
     ],
     ids=["empty", "cut", "shape"],
