@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import lru_cache
 from io import BytesIO
 from pathlib import Path
@@ -100,15 +100,21 @@ def upright_rgb(stored: Image.Image) -> Image.Image:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     if image.mode not in ("RGB", "CMYK"):
         image = image.convert("RGB")
-    if profile := stored.info.get("icc_profile"):
-        with suppress(ImageCms.PyCMSError):  # as viewers ignore a profile that is damaged or of another mode
-            image = _to_srgb(profile, image.mode).apply(image)
+    if (profile := stored.info.get("icc_profile")) and (to_srgb := _to_srgb(profile, image.mode)):
+        image = to_srgb.apply(image)
     return _upright(image if image.mode == "RGB" else image.convert("RGB"), stored)
 
 
 @lru_cache(maxsize=8)
-def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform:
-    return ImageCms.buildTransform(BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB")
+def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """None for one of the many sRGB profiles, as converting takes five times as long as decoding."""
+    try:
+        transform = ImageCms.buildTransform(BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB")
+    except ImageCms.PyCMSError:  # viewers too ignore a profile that is damaged or of another mode
+        return None
+    colours = np.mgrid[:256:51, :256:51, :256:51].astype(np.uint8).reshape(3, 1, -1).T
+    converted = transform.apply(Image.fromarray(colours).convert(mode))
+    return None if mode == "RGB" and np.allclose(converted, colours, atol=2) else transform
 
 
 def _upright(image: Image.Image, stored: Image.Image) -> Image.Image:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import EpsImagePlugin, Image, ImageCms, ImageOps
 
-from objectplay.core.image_files import UnreadableImage, decodes, load_image
+from objectplay.core.image_files import UnreadableImage, _to_srgb, decodes, load_image
 
 RAMP = np.arange(256, dtype=np.uint8).reshape(16, 16)
 
@@ -111,6 +111,10 @@ def test_a_colour_profile_is_applied_unless_it_is_damaged(tmp_path, suffix):
     for profile, shown in ((display_p3(), (255, 0, 0)), (display_p3()[:150], stored)):
         Image.new("RGB", (64, 64), stored).save(path := tmp_path / f"a.{suffix}", icc_profile=profile)
         assert np.abs(load_image(path, 8).astype(int) - shown).max() <= 8
+
+
+def test_an_srgb_profile_costs_nothing():
+    assert _to_srgb(ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes(), "RGB") is None
 
 
 def test_the_error_names_the_file_once(tmp_path):
