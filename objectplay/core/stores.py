@@ -16,6 +16,9 @@ PAUSES_SECONDS = (0.5, 1, 2, 4)
 PATIENCE_SECONDS = 8  # from the first failure, as some stores' libraries have retried by then
 SILENCE_SECONDS = 30
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@|\?[^\s'\"]*=[^\s'\"]*")
+_OF_LOGIN = re.compile("Credential|RefreshError")  # botocore's and google-auth's errors
+# fsspec's own setting for a request without credentials, by protocol.
+_ANONYMOUS = {"s3": "FSSPEC_S3_ANON=true", "gs": "FSSPEC_GS_TOKEN=anon", "gcs": "FSSPEC_GS_TOKEN=anon"}
 
 
 class Refused(Fatal):
@@ -70,6 +73,14 @@ class Store:
         return filesystem, root.rstrip("/")
 
 
+def _status(error: BaseException) -> int:
+    """The HTTP status, where aiohttp, Azure's library or gcsfs gives one."""
+    if isinstance(error, OSError) and str(error).startswith("Forbidden"):  # all that gcsfs says of a 403
+        return 403
+    given = (str(getattr(error, name, "")) for name in ("status", "status_code", "code"))
+    return next((int(status) for status in given if re.fullmatch(r"[1-5]\d\d", status)), 0)
+
+
 class Retries:
     """Those of one request."""
 
@@ -83,12 +94,20 @@ class Retries:
             raise error
         if isinstance(error, FileNotFoundError) and str(self._url).startswith("http"):
             error = error.__cause__ or error  # fsspec calls a file missing whatever went wrong
-        status = getattr(error, "status", None) or 0
+        status = _status(error)
         if isinstance(error, FileNotFoundError | NotADirectoryError) or status == 404:
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(self._url)) from None
         cause = " ".join(_CREDENTIALS.sub("", str(error)).split()).rstrip(".") or type(error).__name__
-        if isinstance(error, PermissionError) or status in (401, 403) or "Credential" in type(error).__name__:
-            raise Refused(f"{self._url}: access is refused ({cause}). Check the credentials.") from None
+        if (
+            isinstance(error, PermissionError)
+            or status in (401, 403)
+            or _OF_LOGIN.search(type(error).__name__)
+        ):
+            setting = _ANONYMOUS.get(str(self._url).rpartition("::")[2].partition("://")[0])
+            public = f" If the bucket is public, set {setting} in the environment to read it without any."
+            raise Refused(
+                f"{self._url}: access is refused ({cause}). Check the credentials.{public * bool(setting)}"
+            ) from None
         if isinstance(error, NotImplementedError | ValueError) or (
             status < 500 and status not in (0, 408, 429)
         ):

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
-from urllib.parse import quote, unquote
+from urllib.parse import quote
 from uuid import uuid4
 
 from xxhash import xxh3_128_hexdigest
 
+from objectplay.core import web_listing
 from objectplay.core.errors import UserError
 from objectplay.core.stores import Refused, Retries, Store
 
@@ -125,12 +126,12 @@ class Url:
 
     def _entries(self) -> dict[str, Entry]:
         def ask(filesystem: Any, path: str) -> dict[str, Entry]:
-            found = filesystem.ls(path + "/" * self.store.is_http, detail=True)
+            if self.store.is_http:
+                return web_listing.entries(filesystem, path)
+            found = filesystem.ls(path, detail=True)
             filesystem.invalidate_cache()
             below = {(e["name"].strip("/") + "/").removeprefix(path.strip("/") + "/")[:-1]: e for e in found}
-            return {
-                unquote(n) if self.store.is_http else n: e for n, e in below.items() if n and "/" not in n
-            }
+            return {name: entry for name, entry in below.items() if name and "/" not in name}
 
         known = self._listing.folders if self._listing else {}
         if self.path not in known:

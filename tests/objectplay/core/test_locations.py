@@ -1,5 +1,7 @@
 """URLs as users type them, and stores other than S3."""
 
+import html
+import io
 import os
 import pickle
 import shutil
@@ -8,6 +10,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from itertools import product
 from pathlib import Path
 from threading import Thread
+from urllib.parse import quote
 
 import cv2
 import fsspec
@@ -16,7 +19,7 @@ import pytest
 from objectplay.core import stores
 from objectplay.core.errors import Fatal, UserError
 from objectplay.core.locations import location, signature
-from tests.clips import numbered
+from tests.clips import make_clip, numbered
 from tests.support import cli, small, tree
 
 
@@ -104,3 +107,50 @@ def test_folders_of_frames_of_equal_sizes_and_dates_that_are_swapped_on_a_web_se
             for old, new in ("ax", "ba", "xb"):
                 Path("videos", old).rename(f"videos/{new}")
         server.shutdown()
+
+
+LINKS = {
+    "apache": lambda folder, name: html.escape(quote(name, "/'&()+,;="), quote=False),
+    "caddy": lambda folder, name: html.escape("./" + quote(name, "/&+=")),
+    "iis": lambda folder, name: folder + quote(name, "/'"),
+}
+
+
+@pytest.mark.parametrize("server_kind", LINKS)
+def test_a_web_servers_listing_gives_the_local_folders_videos(tmp_path, server_kind):
+    class Handler(SimpleHTTPRequestHandler):
+        def list_directory(self, path):
+            names = [entry.name + "/" * entry.is_dir() for entry in Path(path).iterdir()]
+            links = [LINKS[server_kind](self.path, name) for name in names]
+            links += ["?C=N;O=D", "..", "../", "/", "#top", "./", "mailto:a@example.invalid"]
+            page = "".join(f'<A class="x" HREF="{link}">a</A>' for link in links).encode()
+            self.send_response(200)
+            self.send_header("Content-Type", "text/html")
+            self.send_header("Content-Length", str(len(page)))
+            self.end_headers()
+            return io.BytesIO(page)
+
+    for count, name in enumerate(["kid's mug", "R&D", "a+b #1 100%", "http é?", "x&copy;"], start=2):
+        make_clip(Path(f"videos/kid's & co/{name}.mp4"), count)
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as server:
+        Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            cli("build", f"http://127.0.0.1:{server.server_port}/videos", "--boxes=whole", "--out=web")
+        finally:
+            server.shutdown()
+    cli("build", "videos", "--boxes=whole", "--out=local")
+    assert tree(Path("web")) == tree(Path("local"))
+
+
+@pytest.mark.parametrize(
+    ("url", "error", "setting"),
+    [
+        ("gs://lab/v", type("HttpError", (Exception,), {"code": 401})("Anonymous caller"), "FSSPEC_GS_TOKEN"),
+        ("gs://lab/v", OSError("Forbidden: b/lab/o\nNo access"), "FSSPEC_GS_TOKEN=anon"),
+        ("gs://lab/v", type("RefreshError", (Exception,), {})("Expired"), "FSSPEC_GS_TOKEN=anon"),
+        ("zip://v::s3://lab/v.zip", type("NoCredentialsError", (Exception,), {})(), "FSSPEC_S3_ANON=true"),
+    ],
+)
+def test_a_buckets_refusal_is_not_retried_and_names_the_setting_for_a_public_one(url, error, setting):
+    with pytest.raises(stores.Refused, match=setting):
+        stores.Retries(url).after(error)
