@@ -114,7 +114,7 @@ def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
         return None
     colours = np.mgrid[:256:51, :256:51, :256:51].astype(np.uint8).reshape(3, 1, -1).T
     converted = transform.apply(Image.fromarray(colours).convert(mode))
-    return None if mode == "RGB" and np.allclose(converted, colours, atol=2) else transform
+    return None if mode == "RGB" and np.allclose(np.asarray(converted), colours, atol=2) else transform
 
 
 def _upright(image: Image.Image, stored: Image.Image) -> Image.Image:

@@ -18,14 +18,33 @@ def overlap(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return shared / (a[..., 2:].prod(axis=-1) + b[..., 2:].prod(axis=-1) - shared)
 
 
-def around_rotated(box: list[float], degrees: float, pivot: tuple[float, float]) -> list[float]:
-    """The upright box around one that is turned clockwise about a point."""
-    if not degrees % 360:
-        return box
+def around_rotated(box: list[float], degrees: float = 0, pivot: tuple[float, float] = (0, 0)) -> list[float]:
+    """The upright box around one that is turned clockwise about a point, or was drawn from another corner."""
     left, top, width, height = box
+    if not width or not height:
+        return [left, top, 0, 0]
+    if not degrees % 360:
+        return [round(v, 6) for v in (left + min(width, 0), top + min(height, 0), abs(width), abs(height))]
     corners = np.array([left + x + 1j * (top + y) for x in (0, width) for y in (0, height)])
     turned = (corners - complex(*pivot)) * np.exp(1j * np.radians(degrees)) + complex(*pivot)
     return around(np.column_stack([turned.real, turned.imag]).round(6))
+
+
+def around_ellipse(box: list[float], degrees: float) -> list[float]:
+    """The upright box around the ellipse within this one, turned about its centre."""
+    left, top, width, height = box
+    if not width or not height:
+        return [left, top, 0, 0]
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    size = np.hypot([width * cos, width * sin], [height * sin, height * cos])
+    return np.hstack([(left + width / 2, top + height / 2) - size / 2, size]).round(6).tolist()
+
+
+def between(start: list[float], end: list[float], shares: np.ndarray) -> list[list[float]]:
+    """Boxes, each followed by its degrees, at these shares of the way. They turn the shorter way round."""
+    change = np.subtract(end, start, dtype=float)
+    change[4] = 180 - (180 - change[4]) % 360
+    return (start + np.outer(shares, change)).tolist()
 
 
 def around(points: np.ndarray) -> list[float]:

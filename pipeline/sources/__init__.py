@@ -8,10 +8,11 @@ from typing import Protocol, cast
 from objectplay.core.errors import UserError
 from objectplay.core.locations import Location
 from objectplay.pipeline.sources.annotation import Annotation
+from objectplay.pipeline.sources.other_formats import explained
 from objectplay.pipeline.sources.video_folder import VideoFolder
 
 # A file belongs to the first that recognises it. The box table comes last, as it takes any file.
-SOURCES = ("cvat", "label_studio", "mot", "toybox", "table")
+SOURCES = ("mot", "cvat", "label_studio", "toybox", "table")
 
 
 class Source(Protocol):
@@ -42,7 +43,7 @@ def read_annotations(
                 raise UserError(f"{path}: no such box file. Correct the path, or give auto, whole or masks.")
             formats[path] = next(source for source in known if source.recognises(path))
         except UserError as error:
-            problems.append(str(error))
+            problems.append(explained(path, error))
     first = {source: path for path, source in reversed(formats.items())}
     if len(first) > 1 and any(source.CREDIT for source in first):  # a data set's own clock, split and credit
         kinds = (f"{path} is in the {source.NAME} format" for source, path in reversed(first.items()))

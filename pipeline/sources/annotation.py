@@ -35,6 +35,7 @@ class Annotation:
     rows: list[Row] = field(default_factory=list)
     group: str = ""
     is_fix: bool = False  # from the review page
+    subset: str = ""  # the name that a labelling tool has for its part of the data set
 
     @property
     def where(self) -> str:
@@ -61,7 +62,7 @@ class Annotation:
                 )
             elif late > 0:
                 dropped["after_end"] += row.box is not None
-            elif row.box and not _overlaps(row.box, *(size := sizes[frame] if sizes else usual_size)):
+            elif row.box and not overlaps(row.box, *(size := sizes[frame] if sizes else usual_size)):
                 problems.append(
                     f"{row.where}: the box lies outside {self.video}, which is {size[0]} × "
                     f"{size[1]} when upright. Give it in those pixels."
@@ -112,7 +113,7 @@ def to_tracks(
     return [tracks[key][0] for key in sorted(tracks)]
 
 
-def _overlaps(box: Box, frame_width: int, frame_height: int) -> bool:
+def overlaps(box: Box, frame_width: int, frame_height: int) -> bool:
     left, top, width, height = box
     return -width < left < frame_width and -height < top < frame_height
 

@@ -3,6 +3,7 @@
 import csv
 import math
 import re
+import zipfile
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
@@ -21,7 +22,7 @@ class BadRow(Exception):
     """What is wrong with one row. The file and the row's number are added to it."""
 
 
-def read_lines(path: Location) -> list[str]:
+def read_lines(path: Location | zipfile.Path) -> list[str]:
     try:
         return path.read_text(encoding="utf-8-sig").split("\n")
     except UnicodeDecodeError:

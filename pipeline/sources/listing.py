@@ -11,9 +11,10 @@ from objectplay.core.console import say
 from objectplay.core.errors import NoVideos, UserError
 from objectplay.pipeline.settings import Inputs
 from objectplay.pipeline.sources import read_annotations
-from objectplay.pipeline.sources.annotation import Annotation
+from objectplay.pipeline.sources.annotation import Annotation, Row
 from objectplay.pipeline.sources.consistency import contradictions
 from objectplay.pipeline.sources.layout import object_id, other_layout, other_layout_of_objects
+from objectplay.pipeline.sources.subsets import with_splits_of_subsets
 from objectplay.pipeline.sources.video_folder import VideoFolder, stem
 
 
@@ -28,6 +29,7 @@ class Listing:
 
 def list_objects(inputs: Inputs, videos: VideoFolder, problems: list[str]) -> Listing:
     sources, every = read_annotations(inputs.box_files, videos, problems, apart=inputs.keyword == "auto")
+    every = with_splits_of_subsets(every, problems)
     every = _with_fixes_labelled(every, videos) if inputs.keyword == "auto" else every
     names = {one.video for one in every}
     if inputs.keyword and not videos.names:
@@ -91,11 +93,18 @@ def _with_fixes_labelled(annotations: list[Annotation], videos: VideoFolder) -> 
     def labelled(fix: Annotation) -> Annotation:
         others = named[fix.video]
         if fix.object in others or max(len(others), len(fixed[fix.video])) > 1:
-            return replace(others.get(fix.object, fix), rows=fix.rows)
+            return _with_rows(others.get(fix.object, fix), fix.rows)
         own = next(iter(others.values()), None) or replace(_from_path(fix.video, videos), is_fix=True)
-        return replace(own, rows=fix.rows)
+        return _with_rows(own, fix.rows)
 
     return [labelled(one) if one.is_fix else one for one in annotations]
+
+
+def _with_rows(one: Annotation, rows: list[Row]) -> Annotation:
+    """Its labels alone, as an export's annotation would read the rows in its own units."""
+    return Annotation(
+        one.video, one.class_name, one.object, one.split, one.motion, rows, one.group, one.is_fix
+    )
 
 
 def _with_own_classes(annotations: list[Annotation]) -> list[Annotation]:

@@ -99,7 +99,7 @@ def annotations(videos: VideoFolder, video: str, boxes: Boxes) -> list[Annotatio
         Numbered(name, "", [Row(where, box, frame, outline=outline) for frame, box, outline in rows])
         for name, rows in boxes.items()
     ]
-    return named(videos, video, tracks or [Numbered("", "", [])])
+    return named(videos, video, tracks or [Numbered("", "", [])], Annotation)
 
 
 def _of_video(masks: Path, path: Location, pictures: list[Path], count: int) -> tuple[list[int], Read]:

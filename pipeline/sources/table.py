@@ -13,6 +13,7 @@ from objectplay.core.locations import Location
 from objectplay.pipeline.sources.annotation import Annotation, Row
 from objectplay.pipeline.sources.csv_file import BOX_COLUMNS, BadRow, BoxFile
 from objectplay.pipeline.sources.layout import Labels, object_id
+from objectplay.pipeline.sources.other_formats import explained
 from objectplay.pipeline.sources.video_folder import VideoFolder, ambiguous
 from objectplay.pipeline.track import BOX_SOURCES, Box, Track
 
@@ -66,7 +67,7 @@ def read(paths: Sequence[Location], videos: VideoFolder, problems: list[str]) ->
             columns = _label_columns(file)
             file.read([*when, "video", *columns], partial(take, file, columns), problems)
         except UserError as error:
-            problems.append(str(error))
+            problems.append(explained(path, error))
     found = list(annotations.values())
     problems.extend(
         f"{one.where}: split is for all rows or none, but is given only here or only in {found[0].where}. "

@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import takewhile
+from itertools import chain, takewhile
 from operator import eq
 from pathlib import PurePosixPath
 
@@ -95,16 +95,32 @@ class VideoFolder:
         whole = [video for video, own in best if len(own) == most > 1]
         return sorted(set(whole or [video for video, _ in best]))
 
-    def find(self, where: str, *names: str) -> str:
-        """The one video that the first fitting name means, or an error that lists the candidates."""
-        for name in filter(None, names):
-            if len(found := self.matches(name)) == 1:
+    def find(self, where: str, *names: str, altered: str = "", remedy: str = "") -> str:
+        """The one video that the first fitting name means, or an error that lists the candidates.
+
+        `altered` is tried last: a file's name, of which a tool may have changed the case, spaces and signs.
+        """
+        tries = chain(
+            ((name, self.matches(name)) for name in filter(None, names)),
+            ((altered, self._by_plain_name.get(plain(altered), [])) for plain in _PLAIN if altered),
+        )
+        for name, found in tries:
+            if len(found) == 1:
                 return found[0]
             if found:
                 raise UserError(f"{where}: {ambiguous(name, found)}")
-        name = next(filter(None, names), "")
+        name = next(filter(None, names), altered)
         hint = suggest(PurePosixPath(name).name, (PurePosixPath(video).name for video in self.names))
-        raise UserError(f"{where}: {self.root} has no video named {name}. {hint}".rstrip())
+        raise UserError(f"{where}: {self.root} has no video named {name}. {hint or remedy}".rstrip())
+
+    @cached_property
+    def _by_plain_name(self) -> dict[str, list[str]]:
+        index = defaultdict(list)
+        for video in self.names:
+            names = (PurePosixPath(video).name, own_parts(stem(video))[-1])
+            for key in {plain(name) for name in names for plain in _PLAIN}:
+                index[key].append(video)
+        return index
 
     @cached_property
     def _by_last_part(self) -> dict[str, list[tuple[str, list[str]]]]:
@@ -125,6 +141,19 @@ def ambiguous(name: str, videos: list[str]) -> str:
     more = len(videos) - MAX_CANDIDATES_LISTED
     listed = ", ".join(videos[:MAX_CANDIDATES_LISTED]) + (f" and {more:,} more" if more > 0 else "")
     return f"{name} could be any of {listed}. Give its path within the video folder, or rename the videos."
+
+
+def _uploaded(name: str) -> str:
+    """What Django, on which Label Studio and CVAT run, makes of an uploaded file's name."""
+    return re.sub(r"[^-\w.]", "", unicodedata.normalize("NFC", name).strip().replace(" ", "_"))
+
+
+def _folded(name: str) -> str:
+    """Likewise in lower case and without accents. The slash keeps it apart from any name as uploaded."""
+    return "/" + _uploaded(re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", name))).casefold()
+
+
+_PLAIN = (_uploaded, _folded)
 
 
 def _comparable(name: str) -> list[str]:

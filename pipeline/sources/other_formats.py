@@ -1,0 +1,69 @@
+"""Naming a file that could not be read because it is in a format that we do not read."""
+
+import re
+from contextlib import suppress
+from itertools import product
+
+from objectplay.core.errors import UserError
+from objectplay.core.locations import Location
+from objectplay.pipeline.sources.archives import is_zip, members
+
+_EXPORT = (
+    "Export as 'CVAT for video' or 'MOT' from CVAT, or as 'JSON' from a Label Studio project with "
+    "VideoRectangle, or write a box table: video,class,object,frame,left,top,width,height"
+)
+_MASKS = "Put a PNG mask for each frame beside the video, and set the boxes to `masks`."
+_NUMBER = r" +-?[\d.]+(e-?\d+)?"
+_VOC = r"\A(<\?.*?>)?\s*<annotation[ />]"
+# Each with a pattern that only its text has, and the remedy. The first that fits is taken.
+_FORMATS = (
+    ("a backup of a CVAT task", r'\A(?=.*"shapes"\s*:).*"tracks"\s*:', _EXPORT),
+    ("in the Datumaro format", r'\A(?=.*"categories"\s*:\s*\{).*"items"\s*:', _EXPORT),
+    ("in the COCO format", r'"category_id"\s*:|\A(?=.*"categories"\s*:\s*\[).*"images"\s*:', _EXPORT),
+    ("in the LabelMe format", rf'"imagePath"\s*:|{_VOC}.*<imagesize>', _EXPORT),
+    ("not a CVAT export but in the Pascal VOC format", _VOC, _EXPORT),
+    ("in the VIA format", r'shape_attributes|"_via_|"vid_list"', _EXPORT),
+    ("in the Supervisely format", r'"geometryType"\s*:', _EXPORT),
+    ("in the Labelbox format", r'"data_row"\s*:', _EXPORT),
+    ("in the Darwin format", r'"bounding_box"\s*:\s*\{', _EXPORT),
+    ("in the Create ML format", r'\A\s*\[\s*\{\s*"image(filename)?"\s*:.*"coordinates"\s*:', _EXPORT),
+    ("Label Studio's CSV", r"\A[^\n{\[]*annotation_id[^\n]*lead_time", _EXPORT),
+    (
+        "Label Studio's export of still images",
+        r'"(rectangle|polygon|brush|ellipse)labels"|"original_width"',
+        _EXPORT,
+    ),
+    ("in the KITTI format", rf"\A(\d+ -?\d+ )?[A-Za-z_]+({_NUMBER}){{14}}", _EXPORT),
+    ("in the text format of MOTS", r"\A(\d+ ){5}\S*[A-Za-z]", _MASKS),
+    ("in the YOLO format", rf"\A\s*\d+( +[01](\.\d*)?(e-\d+)?){{4}}({_NUMBER})*\s*?(\n|\Z)", _EXPORT),
+    ("in the YOLO format", r"(\A|\n)(names *[:=]|nc *:)", _EXPORT),
+    ("a table of corners, as TensorFlow and Roboflow write", r"(?i)\A[^\n{<]*\bx_?min\b", _EXPORT),
+    ("an export of masks", r"\A# label:color_rgb|\A\d+ \d+ \d+ background", _MASKS),
+)
+# What the formats that we read have.
+_READ = re.compile(r'"sequence"\s*:|<annotations[ >]|\A[^{]{0,5000}?\b(?i:left\W+top)\b')
+_TEXTS = (".json", ".xml", ".txt", ".yaml", ".data", ".csv")
+MAX_MEMBERS_TRIED = 20
+
+
+def explained(path: Location, error: UserError) -> str:
+    """The file's format and what to export in its place, if it is a known one. Otherwise the error."""
+    texts = _texts(path)
+    if any(map(_READ.search, texts)):
+        return str(error)
+    for text, (name, pattern, remedy) in product(texts, _FORMATS):
+        if re.search(pattern, text, re.DOTALL):
+            return f"{path} is {name}, which is not read. {remedy}"
+    return str(error)
+
+
+def _texts(path: Location) -> list[str]:
+    with suppress(UserError, OSError):
+        if not is_zip(path):
+            return [path.read_bytes().decode("utf-8-sig", "replace")]
+        with members(path) as files:
+            texts = sorted(
+                (one for one in files if one.suffix in _TEXTS), key=lambda one: str(one).count("/")
+            )
+            return [one.read_bytes().decode("utf-8-sig", "replace") for one in texts[:MAX_MEMBERS_TRIED]]
+    return []
