@@ -29,6 +29,7 @@ from objectplay.pipeline.sources.cvat_shapes import (
     row_of,
 )
 from objectplay.pipeline.sources.exports import ExportedAnnotation, frame_number, number
+from objectplay.pipeline.sources.other_formats import HOW_TO_EXPORT, HOW_TO_GIVE_MASKS
 from objectplay.pipeline.sources.video_folder import VideoFolder, ambiguous
 from objectplay.pipeline.track import Track
 from objectplay.pipeline.video import VideoInfo
@@ -91,7 +92,8 @@ def _roots(path: Location) -> list[Element]:
             texts = [file.read_bytes() for file in [f for f in every if f.name == "annotations.xml"] or every]
     if not texts:
         raise UserError(
-            f"{path} holds neither CVAT's annotations.xml nor MOT's gt.txt. Give the box file itself."
+            f"{path} holds neither CVAT's annotations.xml nor MOT's gt.txt. If it holds a box table or Label "
+            f"Studio's JSON, unpack it. For masks: {HOW_TO_GIVE_MASKS} Otherwise: {HOW_TO_EXPORT}"
         )
     try:
         roots = list(map(fromstring, texts))

@@ -41,13 +41,12 @@ def masks_of(videos: VideoFolder, video: str) -> Location:
     for above in (parent for parent in path.parents if parent.name in PICTURE_TREES):
         places += [above.with_name(name) / relative(path, above) for name in MASK_TREES]
     if path.name in PICTURES_OF_A_SEQUENCE or videos.is_alone(video):
-        places += [path.with_name("masks"), path.with_name("mask_video.mkv")]
+        places += map(path.with_name, ("masks", "mask_video.mkv", *MASK_TREES))
     for place in places:
         if place.is_file() or (place.is_dir() and frame_names(place)):
             return place
-    raise UserError(
-        f"{videos.root / video} has no masks. They were looked for in {', '.join(map(str, places))}."
-    )
+    tried = ", ".join(dict.fromkeys(map(str, places)))
+    raise UserError(f"{videos.root / video} has no masks. They were looked for in {tried}.")
 
 
 def read_boxes(video: Location, info: VideoInfo, masks: Location) -> dict[str, Any]:

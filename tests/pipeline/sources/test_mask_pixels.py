@@ -144,6 +144,7 @@ def test_a_video_of_masks_is_read_alike(mask, options, boxes):
     [
         ("images/blue", "masks/blue", "blue"),
         ("images/mug/blue", "instances/mug/blue", "mug_blue"),
+        ("mug/blue/images", "mug/blue/instances", "mug_blue"),
         ("mug/images/blue", "mug/masks/blue", "mug_blue"),
     ],
 )
