@@ -66,8 +66,10 @@ def reader_for(masks: Sequence[Image.Image], where: object, *, is_video: bool) -
     blurred = any(mask.format == "JPEG" for mask in masks) or _is_blurred(shown)
     if blurred and kind == "number":
         return reader_for([mask.convert("RGB") for mask in masks], where, is_video=is_video)
-    if blurred and kind == "colour on clear":
-        note = "they have many colours, so all that is not transparent is read as one object"
+    if kind == "colour on clear" and (blurred or _is_blurred([_values(mask, "alpha") for mask in masks])):
+        if _has_several_flat_colours(samples):
+            raise _lossy(where)
+        note = "their colours are not flat, so all that is not transparent is read as one object"
         return MaskReader("alpha", foreground=255, soft=True, note=note)
     border = np.concatenate([edge for one in samples for edge in (one[0], one[-1], one[:, 0], one[:, -1])])
     bright = kind in ("grey", "alpha") and max(one.max() for one in samples) >= HALF
@@ -88,8 +90,12 @@ def reader_for(masks: Sequence[Image.Image], where: object, *, is_video: bool) -
 
 def _kind(masks: Sequence[Image.Image]) -> Kind:
     if all(mask.mode[0] in "IF" for mask in masks):
-        top = max(np.asarray(mask).max() for mask in masks)
-        return "deep" if 255 < top < 1 << 15 else "grey"
+        samples = [np.asarray(mask) for mask in masks]
+        top = max(one.max() for one in samples)
+        are_ids = top < 1 << 15 or (
+            max(len(_distinct(one)) for one in samples) > 2 and not _is_blurred(samples)
+        )
+        return "deep" if top > 255 and are_ids else "grey"
     if all(mask.mode in ("LA", "RGBA") for mask in masks) and any(
         np.asarray(mask)[..., -1].min() < 255 for mask in masks
     ):
@@ -110,7 +116,7 @@ def _is_grey(mask: Image.Image) -> bool:
 
 def _values(mask: Image.Image, kind: Kind) -> np.ndarray:
     if kind == "deep" or (kind == "number" and mask.mode == "P"):
-        return np.asarray(mask).astype(np.uint16 if kind == "deep" else np.uint8)
+        return np.asarray(mask).astype(np.int32 if kind == "deep" else np.uint8)
     if mask.mode[0] in "IF":
         top = (values := np.asarray(mask)).max()
         return np.rint(
@@ -185,6 +191,14 @@ def _has_third_colour(values: np.ndarray, background: int, foreground: int) -> b
     moved, along = _channels(colours, "colour") - start, (end - start) / np.linalg.norm(end - start)
     others = colours[np.abs(moved - np.outer(moved @ along, along)).max(axis=1) > LEAST_CONTRAST]
     return bool(cv2.erode(np.isin(values, others).view(np.uint8), np.ones((5, 5), np.uint8)).any())
+
+
+def _has_several_flat_colours(samples: list[np.ndarray]) -> bool:
+    """Whether what is not transparent is mostly flat, as a photograph is not, and of colours far apart."""
+    flat = np.concatenate([one[_flat(one) & (one > 0)] for one in samples])
+    if 2 * len(flat) <= sum(map(np.count_nonzero, samples)):
+        return False
+    return bool((_distance(flat, _commonest(flat), "colour") >= LEAST_CONTRAST).mean() > 1 / 50)
 
 
 def _nearer(values: np.ndarray, foreground: int, background: int, kind: Kind) -> np.ndarray:

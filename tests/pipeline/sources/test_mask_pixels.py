@@ -72,6 +72,7 @@ ONE = {
     "scaled, with a palette": (scaled("RGB", 0, RED).quantize(16), "png"),
     "background is not number 0": (with_palette(drawn("P", 1, 0), RED, (0, 0, 0)), "png"),
     "black on clear": (drawn("RGBA", (255, 0, 0, 0), "black"), "png"),
+    "scaled, on clear": (scaled("RGBA", 0, RED, by=3), "png"),
     "a cut-out": (cut_out(), "png"),
     "16 bits": (deep(65535), "png"),
     "ignored in MOTS": (deep(2001, 10_000), "png"),
@@ -82,6 +83,7 @@ ONE = {
 TWO = {
     "MOTS": deep(1001, 1002),
     "numbers of one colour": with_palette(drawn("P", 0, 1, 2), *[(0, 0, 0)] * 3),
+    "high ids": deep(40_001, 40_002),
     "flat greys": drawn("L", 0, 100, 200),
     "bright greys": drawn("L", 0, 128, 255),
     "ids on white": drawn("L", 255, 1, 2),
@@ -93,6 +95,7 @@ LOSSY = {
     "greys in JPEG": (drawn("L", 0, 100, 200), "jpg"),
     "ids in JPEG": (drawn("L", 0, 1, 2), "jpg"),
     "colours scaled": (scaled("RGB", 0, RED, GREEN), "png"),
+    "colours on clear scaled": (scaled("RGBA", 0, RED, GREEN, by=3), "png"),
     "ids scaled down": (scaled("L", 0, 1, 2), "png"),
     "ids scaled up": (scaled("L", 0, 1, 2, by=3), "png"),
     "16 bits scaled": (deep(1001, 1002).resize((240, 144), Image.Resampling.BILINEAR), "png"),
