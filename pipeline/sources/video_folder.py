@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import takewhile
+from itertools import chain, takewhile
 from operator import eq
 from pathlib import PurePosixPath
 
@@ -16,6 +16,8 @@ from objectplay.core.locations import Location, entries, relative
 from objectplay.pipeline.media.frame_folder import is_picture
 from objectplay.pipeline.settings import Task
 from objectplay.pipeline.sources.layout import (
+    MASK_TREES,
+    PICTURE_TREES,
     PICTURES_OF_A_SEQUENCE,
     Labels,
     labels_by_folder,
@@ -93,16 +95,32 @@ class VideoFolder:
         whole = [video for video, own in best if len(own) == most > 1]
         return sorted(set(whole or [video for video, _ in best]))
 
-    def find(self, where: str, *names: str) -> str:
-        """The one video that the first fitting name means, or an error that lists the candidates."""
-        for name in filter(None, names):
-            if len(found := self.matches(name)) == 1:
+    def find(self, where: str, *names: str, altered: str = "", remedy: str = "") -> str:
+        """The one video that the first fitting name means, or an error that lists the candidates.
+
+        `altered` is tried last: a file's name, of which a tool may have changed the case, spaces and signs.
+        """
+        tries = chain(
+            ((name, self.matches(name)) for name in filter(None, names)),
+            ((altered, self._by_plain_name.get(plain(altered), [])) for plain in _PLAIN if altered),
+        )
+        for name, found in tries:
+            if len(found) == 1:
                 return found[0]
             if found:
                 raise UserError(f"{where}: {ambiguous(name, found)}")
-        name = next(filter(None, names), "")
+        name = next(filter(None, names), altered)
         hint = suggest(PurePosixPath(name).name, (PurePosixPath(video).name for video in self.names))
-        raise UserError(f"{where}: {self.root} has no video named {name}. {hint}".rstrip())
+        raise UserError(f"{where}: {self.root} has no video named {name}. {hint or remedy}".rstrip())
+
+    @cached_property
+    def _by_plain_name(self) -> dict[str, list[str]]:
+        index = defaultdict(list)
+        for video in self.names:
+            names = (PurePosixPath(video).name, own_parts(stem(video))[-1])
+            for key in {plain(name) for name in names for plain in _PLAIN}:
+                index[key].append(video)
+        return index
 
     @cached_property
     def _by_last_part(self) -> dict[str, list[tuple[str, list[str]]]]:
@@ -125,6 +143,19 @@ def ambiguous(name: str, videos: list[str]) -> str:
     return f"{name} could be any of {listed}. Give its path within the video folder, or rename the videos."
 
 
+def _uploaded(name: str) -> str:
+    """What Django, on which Label Studio and CVAT run, makes of an uploaded file's name."""
+    return re.sub(r"[^-\w.]", "", unicodedata.normalize("NFC", name).strip().replace(" ", "_"))
+
+
+def _folded(name: str) -> str:
+    """Likewise in lower case and without accents. The slash keeps it apart from any name as uploaded."""
+    return "/" + _uploaded(re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", name))).casefold()
+
+
+_PLAIN = (_uploaded, _folded)
+
+
 def _comparable(name: str) -> list[str]:
     parts = unicodedata.normalize("NFC", name).replace("\\", "/").split("/")
     return [part.strip() for part in parts if part not in ("", ".")]
@@ -139,8 +170,9 @@ def _walk(folder: Location, above: tuple[Location, ...], *, every_picture: bool)
     videos = [folder / e.name for e in within if VIDEO_SUFFIX.search(e.name) and not e.is_dir()]
     # Beside a sequence's pictures lie other pictures of it, such as depth maps.
     sequence = [name for name in folders if name in PICTURES_OF_A_SEQUENCE and _holds_frames(folder / name)]
+    of_masks = MASK_TREES if set(folders) & set(PICTURE_TREES) else ()
     for name in folders:
-        has_frames = name in sequence if sequence else not _OF_MASKS.fullmatch(name)
+        has_frames = name in sequence if sequence else not (name in of_masks or _OF_MASKS.fullmatch(name))
         below = _walk(folder / name, (*above, real), every_picture=every_picture)
         videos += (path for path in below if has_frames or not path.is_dir())
     if every_picture and any(is_picture(entry.name) for entry in within):
