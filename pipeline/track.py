@@ -4,8 +4,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 Box = list[float]  # left, top, width and height, in the upright video's pixels
+# The row of a fix whose frame or video is left out. Its box gives no sample, but is kept for the tracker.
+LEFT_OUT = ("hidden", "dropped")
 # Where a box is from. One between two others has whichever of their sources is last here, from `whole` on.
-BOX_SOURCES = ("interpolated", "annotated", "repaired", "whole", "tracked")
+BOX_SOURCES = ("interpolated", "annotated", "repaired", "whole", "tracked", *LEFT_OUT)
 
 
 @dataclass

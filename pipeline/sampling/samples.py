@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from objectplay.pipeline.sampling import clock, geometry
-from objectplay.pipeline.track import BOX_SOURCES, Track
+from objectplay.pipeline.track import BOX_SOURCES, LEFT_OUT, Track
 from objectplay.pipeline.video import VideoInfo
 
 
@@ -14,6 +14,7 @@ def boxes_at(track: Track, video: VideoInfo, frames: np.ndarray) -> np.ndarray:
     if not track.frames:
         return np.full((len(frames), 4), np.nan)
     given = np.array([box or [np.nan] * 4 for box in track.boxes], np.float64)
+    given[np.isin(track.sources, LEFT_OUT)] = np.nan
     ticks = video.ticks()
     clipped = geometry.clip(given, *video.sizes(track.frames).T)
     return geometry.interpolate(ticks[frames], ticks[track.frames], clipped)

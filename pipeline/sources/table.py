@@ -14,7 +14,7 @@ from objectplay.pipeline.sources.annotation import Annotation, Row
 from objectplay.pipeline.sources.csv_file import BOX_COLUMNS, BadRow, BoxFile
 from objectplay.pipeline.sources.layout import Labels, object_id
 from objectplay.pipeline.sources.video_folder import VideoFolder, ambiguous
-from objectplay.pipeline.track import BOX_SOURCES, Box, Track
+from objectplay.pipeline.track import BOX_SOURCES, LEFT_OUT, Box, Track
 
 NAME, CREDIT = "box table", ""
 LABELS = ("class", "object", "split", "motion")
@@ -75,7 +75,9 @@ def read(paths: Sequence[Location], videos: VideoFolder, problems: list[str]) ->
         if bool(one.split) != bool(found[0].split)
     )
     # The review page names its file so, and gives it a box_source column but none of the model's boxes.
-    of_model = any(row.box and row.source != "annotated" for one in found for row in one.rows)
+    of_model = any(
+        row.box and row.source not in ("annotated", *LEFT_OUT) for one in found for row in one.rows
+    )
     is_fix = bool(re.search("(?<![a-z])fixes", paths[0].name.lower())) or (
         "box_source" in columns and not of_model
     )
