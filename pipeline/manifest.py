@@ -1,7 +1,7 @@
 """The manifest: all that later stages know of the videos and their tracks, whatever the source."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from objectplay.core.files import read_json, write_text
@@ -23,6 +23,7 @@ class Manifest:
     tracker: str  # the model that is to complete the tracks, if any
     tracker_weights: list[str]  # the fingerprints of its files, if it is a folder
     task: Task = "classes"
+    unused_fixes: list[Track] = field(default_factory=list)  # of excluded or deleted videos, for the page
 
     def save(self, path: Path) -> None:
         save_json(self, path)
@@ -34,7 +35,8 @@ class Manifest:
         if completed and stored["tracker"]:
             stored["tracks"] = read_json(completed)["completed"]
         stored["videos"] = {name: VideoInfo.from_json(info) for name, info in stored["videos"].items()}
-        stored["tracks"] = list(map(Track.from_json, stored["tracks"]))
+        for name in ("tracks", "unused_fixes"):
+            stored[name] = list(map(Track.from_json, stored.get(name, [])))
         return Manifest(**stored)
 
 

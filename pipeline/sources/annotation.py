@@ -40,6 +40,12 @@ class Annotation:
     def where(self) -> str:
         return self.rows[0].where if self.rows else f"the path of {self.video}"
 
+    def unchecked_track(self) -> Track:
+        """For a video that is not read, so only the rows that name a frame."""
+        rows = {row.frame: (row.box, row.source) for row in self.rows if row.frame is not None}
+        empty = Track(self.video, self.class_name, self.object, self.motion, self.split, [], [], [])
+        return empty.with_rows(rows)
+
     def to_track(self, info: VideoInfo, problems: list[str], dropped: Counter[str]) -> Track:
         """Put each row on its frame. Faulty rows go to `problems`, and those left out count in `dropped`."""
         seconds = info.seconds()

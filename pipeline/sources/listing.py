@@ -24,10 +24,15 @@ class Listing:
     excluded_objects: dict[str, str]  # with their classes
     source: str
     credit: str
+    unused_fixes: list[Annotation]  # of videos that are excluded or gone
 
 
 def list_objects(inputs: Inputs, videos: VideoFolder, problems: list[str]) -> Listing:
     sources, every = read_annotations(inputs.box_files, videos, problems, apart=inputs.keyword == "auto")
+    fixes = [one for one in every if one.is_fix and inputs.keyword == "auto"]
+    if gone := {one.video for one in fixes if not videos.exact(one.video)}:
+        say(f"Not using the fixes of videos that are not in {videos.root}: {', '.join(sorted(gone))}.")
+        every = [one for one in every if not (one.is_fix and one.video in gone)]
     every = _with_fixes_labelled(every, videos) if inputs.keyword == "auto" else every
     names = {one.video for one in every}
     if inputs.keyword and not videos.names:
@@ -52,6 +57,7 @@ def list_objects(inputs: Inputs, videos: VideoFolder, problems: list[str]) -> Li
         excluded_objects={one.object: one.class_name for one in every if one.video in excluded},
         source=", ".join(filter(None, [inputs.keyword, *(source.NAME for source in sources)])),
         credit=next((source.CREDIT for source in sources if source.CREDIT), inputs.credit),
+        unused_fixes=[one for one in fixes if one.video in gone or one.video in excluded],
     )
 
 

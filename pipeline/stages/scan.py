@@ -84,6 +84,7 @@ def scan(inputs: Inputs, *, version: str, pool: Pool, only: str = "") -> Manifes
             fingerprint(path) for path in sorted(Path(tracker).glob("*.safetensors")) if tracker
         ],
         task=inputs.task,
+        unused_fixes=[one.unchecked_track() for one in listing.unused_fixes],
     )
 
 
