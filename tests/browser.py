@@ -1,7 +1,7 @@
 """The system's Chromium, for pages that are opened from a file."""
 
 import shutil
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -12,16 +12,29 @@ OFFLINE = ["--disable-background-networking", "--disable-component-update", "--d
 
 
 @contextmanager
-def opened(path):
-    """A script's error, a dialog or a request for anything but the page fails the test."""
-    faults = []
+def launched():
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=OFFLINE)
-        page = browser.new_context(viewport={"width": 1400, "height": 1000}, offline=True).new_page()
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        own = (path.absolute().as_uri(), "data:", "blob:")
-        page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
-        page.goto(own[0])
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=OFFLINE)
+
+
+@contextmanager
+def opened(path, browser=None, width=1400, height=1000):
+    """With empty storage. In any tab, a script's error, a dialog or a request by the page fails the test."""
+    faults = []
+
+    def check(request):
+        is_page = request.is_navigation_request() and request.url.startswith("file:")
+        if not (is_page or request.url.startswith(("data:", "blob:"))):
+            faults.append(request.url)
+
+    with (
+        nullcontext(browser) if browser else launched() as running,
+        running.new_context(viewport={"width": width, "height": height}, offline=True) as context,
+    ):
+        context.on("weberror", lambda error: faults.append(error.error))
+        context.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        context.on("request", check)
+        page = context.new_page()
+        page.goto(path.absolute().as_uri())
         yield page
     assert faults == []

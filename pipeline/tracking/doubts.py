@@ -6,6 +6,7 @@ import numpy as np
 
 from objectplay.pipeline.sampling.geometry import overlap
 from objectplay.pipeline.track import Track
+from objectplay.pipeline.tracking.follow import Followed
 from objectplay.pipeline.video import VideoInfo
 
 JUMP_OVERLAP, JUMP_AREA = 0.05, 2.5  # from one tracked frame to the next
@@ -18,23 +19,23 @@ class Doubt(NamedTuple):
     frames: list[int]  # worth looking at
 
 
-def doubts(track: Track, video: VideoInfo, rivals: list[int]) -> list[Doubt]:
+def doubts(track: Track, video: VideoInfo, followed: Followed) -> list[Doubt]:
     """Only the model's part of a completed track is doubted."""
     frames, of_model = np.array(track.frames), np.array(track.sources) == "tracked"
     boxes = np.array([box or [np.nan] * 4 for box in track.boxes], np.float64)
     areas = boxes[:, 2] * boxes[:, 3] / (video.width * video.height)
+    found = [Doubt(50, "Another thing may be the object", [])] if followed.candidates else []
     if np.isnan(areas).all():
-        return [Doubt(100, "Nothing was found", [])] if of_model.any() else []
+        return [Doubt(100, "Nothing was found", []), *found] if of_model.any() else []
     moved = overlap(boxes[1:], boxes[:-1]) < JUMP_OVERLAP
     grown = np.abs(np.diff(np.log(areas))) > np.log(JUMP_AREA)
     signs = {
         "The object is not seen": np.isnan(areas),
         "The box jumps": np.r_[False, moved | grown],
-        "Another thing stands out": np.isin(frames, rivals),
+        "Another thing stands out": np.isin(frames, followed.rivals),
         "The box is tiny": areas < TINY,
         "The box fills the frame": areas > HUGE,
     }
-    found = []
     for reason, marks in signs.items():
         if marked := frames[marks & of_model].tolist():
             text = f"{reason} in {len(marked)} of {len(frames)} frames"

@@ -30,6 +30,8 @@ class Followed:
     boxes: list[Box | None]  # None: not seen
     rivals: list[int]  # the searched frames in which another thing looked like the object being shown
     outlines: dict[str, str] = field(default_factory=dict)  # as a Track has them
+    # Other things that may be the object, best first: a frame, and a box in its pixels.
+    candidates: list[tuple[int, Box]] = field(default_factory=list)
 
 
 def frames_to_track(video: VideoInfo, given: dict[int, Box]) -> list[int]:

@@ -1,108 +1,109 @@
-// The review page. A mark on a frame is a box, "hidden", or "model", which hands the frame back to the model.
-// `marks` came with the page, from the box files. `edits` lie over them, and are kept in the browser's storage.
+// What the review page shows, and its controls. Each control adds an edit, and `render` derives the rest.
 "use strict";
 
 const PAGE_LENGTH = 20;
 const LEAST_DRAG = 4; // pixels on the screen; less is a click
-const tracks = JSON.parse(document.getElementById("tracks").textContent);
+const MAX_LISTED = 6;
 const $ = (selector, within = document) => within.querySelector(selector);
-const same = (a, b) => JSON.stringify(a ?? "model") === JSON.stringify(b ?? "model");
+const counted = (count, one, many) => `${count} ${count === 1 ? one : many}`;
 let matching = tracks;
 let first = 0;
+let cards = []; // {track, card, pictures, stretches} for the tracks in view
 let selection = null; // {track, from, to}, as places in its strip
-let storageOpen = false;
+let waitingRender;
+
+// Frames
+
+// The frames that each tile stands for: those that are nearer to its picture than to any other.
+function stretchesOf({ frames, shown }) {
+  const stretches = shown.map(() => []);
+  let place = 0;
+  for (const frame of shown.length ? frames : []) {
+    while (place + 1 < shown.length && 2 * frame > shown[place][0] + shown[place + 1][0]) place++;
+    stretches[place].push(frame);
+  }
+  return stretches;
+}
+
+const cardOf = (track) => cards.find((one) => one.track === track);
+const isDropped = (track, marks) => marks.dropped || isAllHidden(track, marks);
+const isAllHidden = (track, marks) => track.frames.every((frame) => marks.hidden[frame]);
+
+function timeOf(track, frame) {
+  const seconds = track.seconds[track.frames.indexOf(frame)];
+  return seconds === undefined ? `frame ${frame}` : `${seconds.toFixed(1)} s`;
+}
+
+function spanOf(track, frames) {
+  return [...new Set([frames[0], frames.at(-1)])].map((frame) => timeOf(track, frame)).join(" to ");
+}
+
+// The frames with a box that the tracker starts from.
+function promptsOf(track, { boxes }) {
+  return ascending([...track.otherBoxes, ...Object.keys(boxes)]).filter((frame) => boxes[frame] !== null);
+}
+
+// Whether the model's boxes on this page were tracked from other boxes than these marks have.
+function isOutdated(track, marks) {
+  const [now, then] = [marks, track.marks].map((one) => promptsOf(track, one).map((frame) => [frame, one.boxes[frame]]));
+  return !track.isTracked || JSON.stringify(now) !== JSON.stringify(then);
+}
+
+function selectedFrames() {
+  const { track, from, to } = selection;
+  return cardOf(track).stretches.slice(Math.min(from, to), Math.max(from, to) + 1).flat();
+}
 
 // Edits
 
-function storedEdits(track) {
-  try {
-    return JSON.parse(localStorage.getItem(`objectplay:${track.id}`)) ?? {};
-  } catch {
-    return {};
-  }
+function edit(track, name, change) {
+  addEdits([[track, { name, ...change }]]);
+  render();
 }
 
-function storeEdits(track) {
-  // Once a saved edit has come back with the page, it is an edit no longer.
-  for (const frame in track.edits) if (same(track.edits[frame], track.marks[frame])) delete track.edits[frame];
-  if (!storageOpen) return;
-  try {
-    if (isEdited(track)) localStorage.setItem(`objectplay:${track.id}`, JSON.stringify(track.edits));
-    else localStorage.removeItem(`objectplay:${track.id}`);
-  } catch {
-    $("#warning").hidden = false;
-  }
+function useOnly(track, name, frame, box) {
+  const others = promptsOf(track, marksOf(logOf(track)));
+  edit(track, name, { boxes: { ...setAll(others, null), [frame]: box } });
 }
 
-// The tab's history outlasts a reload, whatever becomes of the storage.
-function remember() {
-  const edits = Object.fromEntries(tracks.filter(isEdited).map((track) => [track.id, track.edits]));
-  history.replaceState({ first, edits }, "");
+function setHidden(hidden) {
+  const frames = selectedFrames();
+  edit(selection.track, `${hidden ? "hide" : "unhide"} ${spanOf(selection.track, frames)}`, { hidden: setAll(frames, hidden) });
 }
 
-function openStorage() {
-  storageOpen = true;
-  for (const track of tracks) {
-    track.edits = { ...storedEdits(track), ...track.edits };
-    if (!isEdited(track)) continue;
-    storeEdits(track);
-    refresh(track);
-  }
-  remember();
-  $("#save").disabled = false;
+function dropOrKeep(track) {
+  const marks = marksOf(logOf(track));
+  if (!isDropped(track, marks)) return edit(track, "drop video", { dropped: true });
+  edit(track, "keep video", { dropped: false, hidden: isAllHidden(track, marks) ? setAll(track.frames, false) : {} });
 }
 
-const isEdited = (track) => Object.keys(track.edits).length > 0;
-const markAt = (track, frame) => track.edits[frame] ?? track.marks[frame];
-const isDropped = (track) => track.frames.every((frame) => markAt(track, frame) === "hidden");
-const framesOf = (track) => [...new Set([...track.frames, ...Object.keys(track.edits).map(Number)])].sort((a, b) => a - b);
-
-function mark(track, frames, value) {
-  for (const frame of frames) track.edits[frame] = value;
-  storeEdits(track);
-  refresh(track);
-  remember();
+function discard() {
+  addEdits(changed(logged()).map(({ track }) => [track, { name: "discard changes", reset: true, ...track.marks }]));
+  render();
 }
 
-function selectedFrames({ track, from, to }) {
-  const [start, end] = [Math.min(from, to), Math.max(from, to)].map((place) => track.shown[place][0]);
-  return framesOf(track).filter((frame) => start <= frame && frame <= end);
+// Undo or redo, and show where.
+function step(verb, found) {
+  if (!found.length) return;
+  toggle(found);
+  const [{ track, edit }] = found;
+  if (!cardOf(track) && matching.includes(track)) showPage(Math.floor(matching.indexOf(track) / PAGE_LENGTH) * PAGE_LENGTH);
+  render(`${verb} “${edit.name}” in ${found.length > 1 ? `${found.length} videos` : track.labels.video}.`);
+  const area = cardOf(track)?.card.getBoundingClientRect();
+  if (area && (area.bottom < $("header").offsetHeight || area.top > innerHeight)) cardOf(track).card.scrollIntoView();
 }
 
-// fixes.csv
-
-function cell(value) {
-  const text = typeof value === "string" ? value.replace(/^[=+\-@\t\r]/, "'$&") : String(value);
-  return /[",;\n\r]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
-}
-
-function fixes() {
-  const fixed = tracks.filter((track) => isEdited(track) || Object.keys(track.marks).length);
-  // A split or a motion that only some have is known from where it came from.
-  const columns = Object.keys(tracks[0].labels).filter((name) => tracks.every((track) => track.labels[name]));
-  const rows = [[...columns, "frame", "left", "top", "width", "height", "box_source"]];
-  for (const track of fixed) {
-    let previous;
-    for (const frame of framesOf(track)) {
-      // Two empty rows in a row would hide all between them, so each hidden stretch is ended.
-      const value = markAt(track, frame) ?? (previous === "hidden" ? "model" : undefined);
-      previous = value;
-      if (value === undefined) continue;
-      const box = Array.isArray(value) ? value : ["", "", "", ""];
-      rows.push([...columns.map((name) => track.labels[name]), frame, ...box, value === "model" ? "tracked" : "annotated"]);
-    }
-  }
-  return `\ufeff${rows.map((row) => row.map(cell).join(",")).join("\n")}\n`;
-}
+const undo = () => step("Undid", toUndo(logged()));
+const redo = () => step("Redid", toRedo(logged()));
 
 function save() {
   const link = document.createElement("a");
-  link.href = URL.createObjectURL(new Blob([fixes()], { type: "text/csv" }));
+  link.href = URL.createObjectURL(new Blob([saveFixes()], { type: "text/csv" }));
   link.download = "fixes.csv";
   link.click();
 }
 
-// Drawing
+// Elements. A user's text goes in only as text.
 
 function element(tag, className, ...children) {
   const made = Object.assign(document.createElement(tag), { className });
@@ -110,165 +111,246 @@ function element(tag, className, ...children) {
   return made;
 }
 
+const button = (className, onclick, ...children) => Object.assign(element("button", className, ...children), { onclick });
+
 function frameElement(track, picture) {
   const image = Object.assign(new Image(), { src: `data:image/webp;base64,${picture}`, alt: "", decoding: "async" });
   const frame = element("span", "frame", image, element("span", "box"));
-  frame.style.aspectRatio = track.shape;
+  frame.style.setProperty("--shape", track.shape);
   return frame;
 }
 
-function showBox(frame, track, box, drawn) {
-  const outline = $(".box", frame);
-  outline.hidden = !box;
-  outline.classList.toggle("drawn", drawn);
+function showBox(frame, track, box, kind) {
+  const outline = Object.assign($(".box", frame), { hidden: !box, className: `box ${kind}` });
   ["left", "top", "width", "height"].forEach((side, i) => {
     if (box) outline.style[side] = `${(100 * box[i]) / track.size[i % 2]}%`;
   });
 }
 
-// Returns a word for the frame's state.
-function showFrame(frame, track, place) {
-  const [number, , tracked] = track.shown[place];
-  const value = markAt(track, number);
-  const drawn = Array.isArray(value);
-  const box = drawn ? value : value === "hidden" ? null : tracked;
-  showBox(frame, track, box, drawn);
-  frame.classList.toggle("hidden", !box);
-  return drawn ? "drawn" : value === "hidden" ? "hidden" : box ? "" : "not seen";
+function showFrame(frame, track, place, marks, outdated) {
+  const [number, tracked] = track.shown[place];
+  const drawn = marks.boxes[number];
+  showBox(frame, track, drawn ?? (marks.hidden[number] ? null : tracked), drawn ? "drawn" : outdated ? "outdated" : "");
 }
 
-function refresh(track) {
-  const edited = tracks.filter(isEdited).length;
-  $("#status").textContent = edited ? `Edited since this page was made: ${edited}` : "";
-  const { card } = track;
-  if (!card) return;
-  const dropped = isDropped(track);
+// In words, what holds for these frames.
+function stateOf(track, frames, marks, outdated) {
+  const part = (word, some, all) => some.length && (some.length < all.length ? `partly ${word}` : word);
+  const visible = frames.filter((frame) => !marks.hidden[frame]);
+  return [
+    frames.some((frame) => marks.boxes[frame]) && "drawn",
+    part("hidden", frames.filter((frame) => marks.hidden[frame]), frames),
+    !outdated && part("not seen", visible.filter((frame) => track.notSeen.includes(frame)), visible),
+  ].filter(Boolean).join(", ");
+}
+
+// Says which boxes count.
+function renderPrompts(list, track, marks, outdated) {
+  const prompts = promptsOf(track, marks);
+  const sentences = [
+    prompts.length === 1 && "1 box counts.",
+    prompts.length > 1 && `${prompts.length} boxes count. Each frame follows the nearest, so all must be on the same object.`,
+    outdated && "The next build tracks this video again.",
+  ];
+  const selected = selection?.track === track ? cardOf(track).stretches[selection.to] : [];
+  const drawn = prompts.filter((frame) => marks.boxes[frame]);
+  const listed = drawn.length > MAX_LISTED ? drawn.filter((frame) => selected.includes(frame)).slice(0, MAX_LISTED) : drawn;
+  const items = listed.map((frame) => {
+    const time = timeOf(track, frame);
+    const only = button("", () => useOnly(track, `use only the box at ${time}`, frame, marks.boxes[frame]), "Use only this box");
+    const remove = button("", () => edit(track, `remove the box at ${time}`, { boxes: { [frame]: null } }), "Remove");
+    const item = element("span", "prompt", `Box at ${time}`, ...(prompts.length > 1 ? [only] : []), remove);
+    item.dataset.frame = frame;
+    return item;
+  });
+  list.classList.toggle("several", prompts.length > 1);
+  list.replaceChildren(element("span", "", sentences.filter(Boolean).join(" ")), ...items);
+}
+
+function renderCard({ track, card, stretches }) {
+  const log = logOf(track);
+  const marks = marksOf(log);
+  const [dropped, outdated, last] = [isDropped(track, marks), isOutdated(track, marks), inForce(log).at(-1)];
   const selected = selection?.track === track ? selection : null;
-  $(".doubts", card).textContent = dropped ? "Dropped" : track.doubts.join(". ");
+  $(".doubts", card).textContent = track.doubts.join(". ");
+  $(".doubts", card).classList.toggle("settled", dropped || outdated);
   $(".drop", card).textContent = dropped ? "Keep video" : "Drop video";
-  $(".undo", card).hidden = !isEdited(track);
+  Object.assign($(".undo", card), { disabled: !last, title: last ? `Undo “${last.name}”` : "" });
   card.querySelectorAll(".tile").forEach((tile, place) => {
-    const state = showFrame($(".frame", tile), track, place);
-    tile.lastChild.textContent = `${track.shown[place][1].toFixed(1)} s ${state}`;
+    const frames = stretches[place];
+    showFrame($(".frame", tile), track, place, marks, outdated);
+    tile.classList.toggle("dark", dropped || frames.every((frame) => marks.hidden[frame]));
+    $(".state", tile).textContent = dropped ? "dropped" : stateOf(track, frames, marks, outdated);
     tile.ariaPressed = Boolean(selected && (place - selected.from) * (place - selected.to) <= 0);
   });
-  $(".editor", card).hidden = !selected;
-  if (selected) {
-    $(".from", card).selectedIndex = selected.from;
-    $(".to", card).selectedIndex = selected.to;
-    $(".large", card).replaceChildren(largeFrame(track, selected.to));
-  }
+  card.querySelectorAll(".candidate").forEach((candidate, number) => {
+    const [frame, box] = track.candidates[number];
+    candidate.ariaPressed = promptsOf(track, marks).length === 1 && String(marks.boxes[frame]) === String(box);
+    candidate.disabled = dropped;
+  });
+  $(".prompts", card).hidden = dropped;
+  renderPrompts($(".prompts", card), track, marks, outdated);
 }
 
-function largeFrame(track, place) {
-  const frame = frameElement(track, track.pictures[place]);
-  frame.style.width = `min(100%, ${55 * track.shape}vh)`;
-  showFrame(frame, track, place);
-  frame.onpointerdown = (start) => {
-    if (start.button) return;
-    const area = frame.getBoundingClientRect();
-    const point = (event) =>
-      [(event.clientX - area.left) / area.width, (event.clientY - area.top) / area.height].map((share, i) =>
-        Math.round(Math.min(Math.max(share, 0), 1) * track.size[i]),
-      );
-    const boxTo = (event) => {
-      const [[x, y], [u, v]] = [point(start), point(event)];
-      return [Math.min(x, u), Math.min(y, v), Math.abs(x - u), Math.abs(y - v)];
-    };
-    frame.setPointerCapture(start.pointerId);
-    frame.onpointermove = (event) => showBox(frame, track, boxTo(event), true);
-    frame.onpointercancel = () => refresh(track);
-    frame.onpointerup = (end) => {
-      const box = boxTo(end);
-      const dragged = Math.min(Math.abs(end.clientX - start.clientX), Math.abs(end.clientY - start.clientY));
-      if (dragged >= LEAST_DRAG && box[2] > 1 && box[3] > 1) mark(track, [track.shown[place][0]], box);
-      else refresh(track);
-    };
+function renderEditor() {
+  $("#editor").hidden = !selection;
+  if (!selection) return $("#large").replaceChildren();
+  const { track, from, to } = selection;
+  const [marks, frames] = [marksOf(logOf(track)), selectedFrames()];
+  const outdated = isOutdated(track, marks);
+  const state = isDropped(track, marks) ? "dropped" : stateOf(track, frames, marks, outdated);
+  $("#selected").textContent = [spanOf(track, frames), state, track.labels.video].filter(Boolean).join(" · ");
+  $("#from").selectedIndex = from;
+  $("#to").selectedIndex = to;
+  $("#hide").disabled = frames.every((frame) => marks.hidden[frame]);
+  $("#unhide").disabled = !frames.some((frame) => marks.hidden[frame]);
+  const frame = frameElement(track, cardOf(track).pictures[to]);
+  showFrame(frame, track, to, marks, outdated);
+  frame.onpointerdown = (start) => start.button || drawBox(frame, track, track.shown[to][0], start);
+  $("#large").replaceChildren(frame);
+  $("#editor .prompts").hidden = isDropped(track, marks);
+  renderPrompts($("#editor .prompts"), track, marks, outdated);
+}
+
+function render(news = "") {
+  const all = logged();
+  const count = changed(all).length;
+  const absent = absentTracks().filter((track) => rowsOf(track.frames, marksOf(logOf(track))).length);
+  const names = [...new Set(absent.map(({ labels }) => labels.video))];
+  $("#status").textContent = news || (count ? `${counted(count, "video", "videos")} changed since this build` : "");
+  $("#discard").disabled = !count;
+  $("#undo").disabled = !toUndo(all).length;
+  $("#redo").disabled = !toRedo(all).length;
+  $("#warning").hidden = !Object.keys(unstored).length;
+  $("#absent").hidden = !names.length;
+  $("#absent").textContent =
+    `fixes.csv also keeps the fixes of ${counted(names.length, "video", "videos")} not on this page: ` +
+    `${names.slice(0, MAX_LISTED).join(", ")}${names.length > MAX_LISTED ? ", …" : ""}`;
+  cards.forEach(renderCard);
+  renderEditor();
+  const state = { first, unstored };
+  if (JSON.stringify(state) !== JSON.stringify(history.state)) history.replaceState(state, "");
+}
+
+// Controls
+
+function drawBox(frame, track, number, start) {
+  const area = frame.getBoundingClientRect();
+  const point = (event) =>
+    [(event.clientX - area.left) / area.width, (event.clientY - area.top) / area.height].map((share, i) =>
+      Math.round(Math.min(Math.max(share, 0), 1) * track.size[i]),
+    );
+  const boxTo = (event) => {
+    const [[x, y], [u, v]] = [point(start), point(event)];
+    return [Math.min(x, u), Math.min(y, v), Math.abs(x - u), Math.abs(y - v)];
   };
-  return frame;
+  frame.setPointerCapture(start.pointerId);
+  frame.onpointermove = (event) => showBox(frame, track, boxTo(event), "drawn");
+  frame.onpointercancel = renderEditor;
+  frame.onpointerup = (end) => {
+    const box = boxTo(end);
+    const dragged = Math.min(Math.abs(end.clientX - start.clientX), Math.abs(end.clientY - start.clientY));
+    if (dragged < LEAST_DRAG || box[2] <= 1 || box[3] <= 1) return renderEditor();
+    edit(track, `draw a box at ${timeOf(track, number)}`, { boxes: { [number]: box } });
+  };
 }
 
 function select(track, from, to) {
-  const before = selection?.track;
+  if (track && track !== selection?.track)
+    for (const end of ["#from", "#to"]) $(end).replaceChildren(...track.shown.map(([frame]) => new Option(timeOf(track, frame))));
   selection = track && { track, from, to };
-  if (before && before !== track) refresh(before);
+  render();
   if (!track) return;
-  refresh(track);
-  $(".editor", track.card).scrollIntoView({ block: "nearest" });
+  // The page moves only if the tile is out of view, or under the editor of a narrow window.
+  const tile = cardOf(track).card.querySelectorAll(".tile")[to];
+  tile.style.scrollMarginBottom = getComputedStyle($("#editor")).position === "fixed" ? `${$("#editor").offsetHeight + 4}px` : "";
+  tile.scrollIntoView({ block: "nearest" });
 }
 
-function cardOf(track) {
-  const card = (track.card = $("#card").content.firstElementChild.cloneNode(true));
-  track.pictures = document.getElementById(`strip-${track.place}`)?.textContent.split(" ") ?? [];
+function newCard(track) {
+  const card = $("#card").content.firstElementChild.cloneNode(true);
+  const pictures = document.getElementById(`strip-${tracks.indexOf(track)}`)?.textContent.split(" ") ?? [];
+  const stretches = stretchesOf(track);
   $("h2", card).textContent = track.labels.video;
   $(".labels", card).textContent = track.labels.object;
   if (!track.shown.length) $(".strip", card).textContent = "Only the most doubtful videos have pictures here.";
-  track.shown.forEach(([number, seconds], place) => {
-    const tile = element("button", "tile", frameElement(track, track.pictures[place]), element("span", ""));
-    tile.title = `Frame ${number}`;
-    tile.onclick = (event) => select(track, event.shiftKey && selection?.track === track ? selection.from : place, place);
+  track.shown.forEach(([frame], place) => {
+    const click = (event) => select(track, event.shiftKey && selection?.track === track ? selection.from : place, place);
+    const tile = button("tile", click, frameElement(track, pictures[place]), element("span", "state"), timeOf(track, frame));
+    tile.title = `Frame ${frame}${stretches[place].length > 1 ? `, for ${spanOf(track, stretches[place])}` : ""}`;
     $(".strip", card).append(tile);
-    for (const end of [".from", ".to"]) $(end, card).append(new Option(`${seconds.toFixed(1)} s`));
   });
-  $(".from", card).onchange = $(".to", card).onchange = () =>
-    select(track, $(".from", card).selectedIndex, $(".to", card).selectedIndex);
-  $(".hide", card).onclick = () => mark(track, selectedFrames(selection), "hidden");
-  $(".clear", card).onclick = () => mark(track, selectedFrames(selection), "model");
-  $(".close", card).onclick = () => select(null);
-  $(".drop", card).onclick = () => mark(track, framesOf(track), isDropped(track) ? "model" : "hidden");
-  $(".undo", card).onclick = () => {
-    track.edits = {};
-    mark(track, []);
-  };
-  refresh(track);
-  return card;
+  $(".candidates", card).hidden = !track.candidates.length;
+  track.candidates.forEach(([frame, box], number) => {
+    const picture = frameElement(track, pictures[track.shown.findIndex(([shown]) => shown === frame)]);
+    showBox(picture, track, box, "");
+    const choose = () => candidate.ariaPressed === "true" || useOnly(track, `follow candidate ${number + 1}`, frame, box);
+    const candidate = button("candidate", choose, picture, "Follow this");
+    candidate.ariaLabel = `Follow candidate ${number + 1}, at ${timeOf(track, frame)}`;
+    $(".candidates", card).append(candidate);
+  });
+  $(".drop", card).onclick = () => dropOrKeep(track);
+  $(".undo", card).onclick = () => step("Undid", toUndo([{ track, log: logOf(track) }]));
+  return { track, card, pictures, stretches };
 }
 
 function showPage(start) {
   selection = null;
-  for (const track of tracks) track.card = track.pictures = null;
   first = start < matching.length ? start : 0;
-  const page = matching.slice(first, first + PAGE_LENGTH);
-  $("main").replaceChildren(...page.map(cardOf));
-  $("#place").textContent = page.length ? `${first + 1} to ${first + page.length} of ${matching.length}` : "No video";
+  cards = matching.slice(first, first + PAGE_LENGTH).map(newCard);
+  $("main").replaceChildren(...cards.map(({ card }) => card));
+  $("#place").textContent = cards.length ? `${first + 1} to ${first + cards.length} of ${matching.length}` : "No video";
   $("#previous").disabled = !first;
   $("#next").disabled = first + PAGE_LENGTH >= matching.length;
+  render();
 }
 
 function turn(pages) {
   showPage(first + pages * PAGE_LENGTH);
-  remember();
   scrollTo(0, 0);
 }
 
-tracks.forEach((track, place) => {
-  track.place = place;
-  track.edits = history.state?.edits[track.id] ?? {};
-  storeEdits(track);
-});
 $("#save").onclick = save;
+$("#undo").onclick = undo;
+$("#redo").onclick = redo;
+$("#discard").onclick = discard;
 $("#previous").onclick = () => turn(-1);
 $("#next").onclick = () => turn(1);
+$("#hide").onclick = () => setHidden(true);
+$("#unhide").onclick = () => setHidden(false);
+$("#close").onclick = () => select(null);
+$("#from").onchange = $("#to").onchange = () => select(selection.track, $("#from").selectedIndex, $("#to").selectedIndex);
 $("#filter").oninput = ({ target }) => {
   const plain = (text) => text.normalize("NFC").toLowerCase();
   matching = tracks.filter(({ labels }) => plain(`${labels.video} ${labels.object}`).includes(plain(target.value)));
   showPage(0);
 };
 addEventListener("keydown", (event) => {
-  if (!selection || event.target.matches("input, select")) return;
+  if (event.target.matches("input")) return;
+  // On a keyboard without Latin letters, the shortcut goes by the key's place.
+  const letter = /^[a-z]$/i.test(event.key) ? event.key.toLowerCase() : event.code.replace("Key", "").toLowerCase();
+  if ((event.ctrlKey || event.metaKey) && !event.altKey && (letter === "z" || letter === "y")) {
+    event.preventDefault();
+    return letter === "y" || event.shiftKey ? redo() : undo();
+  }
+  if (!selection) return;
   const { track, from, to } = selection;
   const place = to + { ArrowLeft: -1, ArrowRight: 1 }[event.key];
   if (event.key === "Escape") select(null);
-  else if (track.shown[place]) select(track, event.shiftKey ? from : place, place);
+  else if (track.shown[place] && !event.target.matches("select")) select(track, event.shiftKey ? from : place, place);
 });
-// The same page may be open in another tab.
-addEventListener("storage", ({ key }) => {
-  for (const track of tracks.filter(({ id }) => key === `objectplay:${id}`)) {
-    track.edits = storedEdits(track);
-    refresh(track);
-    remember();
-  }
-});
+// Another tab has edited, or Back has brought this one out of the browser's cache.
+for (const name of ["storage", "pageshow"])
+  addEventListener(name, () => {
+    clearTimeout(waitingRender);
+    waitingRender = setTimeout(render);
+  });
 // Chromium now and then loses a local file's storage if a script touches it while the page loads.
-addEventListener("load", () => setTimeout(openStorage, 200));
+addEventListener("load", () =>
+  setTimeout(() => {
+    openStorage();
+    $("main").inert = $("#save").disabled = false;
+    render();
+  }, 200),
+);
 showPage(history.state?.first ?? 0);

@@ -2,6 +2,7 @@
 
 import base64
 import json
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,17 +18,18 @@ from objectplay.core.locations import Location
 from objectplay.core.parallel import Pool
 from objectplay.pipeline.media.crop import Cropper
 from objectplay.pipeline.media.decode import use_frames
-from objectplay.pipeline.track import Track
-from objectplay.pipeline.tracking.completion import HIDDEN, complete, is_dropped
+from objectplay.pipeline.track import LEFT_OUT, Track
+from objectplay.pipeline.tracking.completion import complete, given_boxes, hidden_frames, is_dropped
 from objectplay.pipeline.tracking.doubts import Doubt, doubts
 from objectplay.pipeline.tracking.follow import Followed
 from objectplay.pipeline.video import VideoInfo
 
 TEMPLATE = Path(__file__).with_name("page.html")
-SCRIPT = Path(__file__).with_name("page.js")
+SCRIPTS = [Path(__file__).with_name(name) for name in ("fixes.js", "edits.js", "page.js")]
 # Up to so many tracks: the most pictures of each, and their longer side. They bound the file's size.
 LEVELS = {60: (96, 480), 250: (36, 384), 1000: (12, 320), 2000: (6, 320)}
 MAX_WITH_PICTURES = max(LEVELS)  # the most doubtful; the fixes of the others are still saved
+OF_THE_USER = ("annotated", *LEFT_OUT)  # the sources of the boxes that fixes.csv holds
 
 
 @dataclass
@@ -47,12 +49,17 @@ def write_page(
     *,
     cache: Cache,
     pool: Pool,
-) -> None:
-    """Each strip's pictures stay in `cache`, so that a fix decodes only its own video."""
+    unused_fixes: Sequence[Track] = (),
+) -> int:
+    """Returns how many videos need a look: those with candidates, or in which nothing was found.
+
+    Each strip's pictures stay in `cache`, so that a fix decodes only its own video.
+    `unused_fixes` are of videos that this build lacks. The page does not show them, but saves them again.
+    """
     entries = []
     for given, followed in tracks:
         completed, video = complete(given, followed), videos[given.video]
-        found = doubts(completed, video, followed.rivals)
+        found = doubts(completed, video, followed)
         rank = 1 if is_dropped(given, video) else -sum(doubt.weight for doubt in found)
         entries.append(_Entry(given, followed, completed, found, rank))
     entries.sort(key=lambda entry: entry.rank)
@@ -69,7 +76,14 @@ def write_page(
     cache.keep_only(files.values())
 
     shown += [[]] * (len(entries) - len(shown))
-    data = [_describe(e, videos[e.given.video], frames) for e, frames in zip(entries, shown, strict=True)]
+    objects_in = Counter(entry.given.video for entry in entries)
+    data = {
+        "tracks": [
+            _describe(entry, videos[entry.given.video], frames, is_alone=objects_in[entry.given.video] == 1)
+            for entry, frames in zip(entries, shown, strict=True)
+        ],
+        "unusedFixes": [_as_given(track, []) for track in _merged(unused_fixes)],
+    }
     with out.open("w", encoding="utf-8") as page:
         page.write(TEMPLATE.read_text("utf-8"))
         # Escaped, so that no name can end the element.
@@ -77,16 +91,22 @@ def write_page(
         page.write(f'<script type="application/json" id="tracks">{as_json}</script>\n')
         for place, key in enumerate(keys):
             page.write(f'<script type="text/plain" id="strip-{place}">{files[key].read_text()}</script>\n')
-        page.write(f"<script>\n{SCRIPT.read_text('utf-8')}</script>\n")
+        page.writelines(f"<script>\n{script.read_text('utf-8')}</script>\n" for script in SCRIPTS)
+    undecided = (entry for entry in entries if entry.followed.candidates or entry.completed.nothing_found)
+    return len({entry.given.video for entry in undecided})
 
 
 def _frames_to_show(entry: _Entry, count: int) -> list[int]:
-    """Evenly spaced, and up to a third of them where there is doubt or a box of the user's."""
-    track = entry.completed
-    drawn = [frame for frame, (box, source) in track.rows().items() if box and source == "annotated"]
+    """Evenly spaced, and up to a third of them where there is doubt or a box of the user's.
+
+    The candidates' frames come on top of that.
+    """
+    track, candidates = entry.completed, {frame for frame, _ in entry.followed.candidates}
+    drawn = [frame for frame, (box, source) in entry.given.rows().items() if box and source in OF_THE_USER]
     marked = sorted({*drawn, *(frame for doubt in entry.doubts for frame in doubt.frames)})
     notable = _spread(marked, count // 3)
-    return sorted(notable + _spread(sorted(set(track.frames) - set(notable)), count - len(notable)))
+    others = _spread(sorted(set(track.frames) - set(notable)), count - len(notable))
+    return sorted({*notable, *others, *candidates})
 
 
 def _spread(frames: list[int], count: int) -> list[int]:
@@ -110,19 +130,19 @@ def draw_strip(out: Path, path: Location, video: VideoInfo, frames: list[int], s
     out.write_text(use_frames(path, video, frames, encode))
 
 
-def _describe(entry: _Entry, video: VideoInfo, shown: list[int]) -> dict[str, Any]:
-    """`marks` is all that the user has said so far, so that fixes.csv loses none of it."""
-    track, given = entry.completed, entry.given.rows()
-    marks: dict[int, object] = {frame: "model" for frame, row in given.items() if row == (None, "tracked")}
-    boxes = dict(zip(entry.followed.frames, entry.followed.boxes, strict=True))
-    for frame, (box, source) in track.rows().items():
-        if source == "annotated":
-            marks[frame] = "hidden" if (box, source) == HIDDEN else box
-        else:
-            boxes[frame] = box
-    frames = sorted({*track.frames, *marks})
+def _merged(tracks: Sequence[Track]) -> list[Track]:
+    """One for each object in each video, in which the later file wins."""
+    merged: dict[tuple[str, str], Track] = {}
+    for track in tracks:
+        key = track.video, track.object
+        merged[key] = track.with_rows(merged.get(key, track).rows() | track.rows())
+    return list(merged.values())
+
+
+def _as_given(track: Track, tracked_frames: list[int]) -> dict[str, Any]:
+    """All that the box files say of a track, so that fixes.csv loses none of it. fixes.js explains marks."""
+    rows = track.rows()
     return {
-        "id": digest(track.video, track.object, video.fingerprint),
         "labels": {
             "video": track.video,
             "class": track.class_name,
@@ -130,13 +150,33 @@ def _describe(entry: _Entry, video: VideoInfo, shown: list[int]) -> dict[str, An
             "split": track.split,
             "motion": track.motion,
         },
+        "frames": sorted({*rows, *tracked_frames}),
+        "marks": {
+            "boxes": {
+                frame: box for frame, (box, source) in rows.items() if not box or source in OF_THE_USER
+            },
+            "hidden": dict.fromkeys(sorted(hidden_frames(track, tracked_frames)), True),
+            "dropped": "dropped" in track.sources,
+        },
+        # Such as those of a table that `track` wrote. The tracker starts from them too.
+        "otherBoxes": [frame for frame, (box, source) in rows.items() if box and source not in OF_THE_USER],
+    }
+
+
+def _describe(entry: _Entry, video: VideoInfo, shown: list[int], *, is_alone: bool) -> dict[str, Any]:
+    given, followed = entry.given, entry.followed
+    described = _as_given(given, followed.frames)
+    boxes = dict(zip(followed.frames, followed.boxes, strict=True)) | given_boxes(given)
+    is_tracked = not is_dropped(given, video)
+    return described | {
+        # Edits are stored under it. Another `layout` renames the object, so it has no needless name.
+        "id": digest(given.video, "" if is_alone else given.object, video.fingerprint)[:16],
         "size": [video.width, video.height],
         "shape": video.width * video.pixel_aspect / video.height,
-        "frames": frames,
-        "marks": marks,
+        "seconds": video.seconds()[described["frames"]].round(2).tolist() if shown else [],
+        "isTracked": is_tracked,
+        "notSeen": [frame for frame, box in boxes.items() if shown and is_tracked and not box],
         "doubts": [doubt.reason for doubt in entry.doubts],
-        "shown": [
-            [frame, round(t, 2), boxes.get(frame)]
-            for frame, t in zip(shown, video.seconds()[shown].tolist(), strict=True)
-        ],
+        "shown": [[frame, boxes.get(frame)] for frame in shown],
+        "candidates": followed.candidates if shown else [],
     }

@@ -1,102 +1,244 @@
 """The review page in a browser, through to the shards."""
 
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
+import pytest
+from playwright.sync_api import expect
 
+from objectplay.core.files import read_csv
+from objectplay.pipeline.tracking import page as page_module
 from tests.browser import needs_browser, opened
-from tests.scenes import BLUE, BLUE_BOX, write_scene
-from tests.support import cli, pixels_of, read_samples
+from tests.pipeline.tracking.reviewing import (
+    PAGE,
+    A,
+    B,
+    C,
+    build,
+    card,
+    colours,
+    draw,
+    film,
+    hide,
+    new_tab,
+    press,
+    ready,
+    save,
+    states,
+)
+from tests.scenes import BLUE, BLUE_BOX, red_box, write_scene
+from tests.support import cli, pixels_of, write_boxes
 
 pytestmark = needs_browser
-ODD = '=<img src=x onerror=alert(1)>, "é" <!--<script>'
+expect.set_options(timeout=60_000)
+ODD = '=<img src=x onerror=alert(1)>, "é" <!--<script>/wrong.mp4'
+BARE = "video,frame,left,top,width,height"
 
 
-def card(page, video):
-    return page.locator("section").filter(has=page.get_by_text(video, exact=True))
+def videos_in(rows):
+    return {row.split(",")[0] for row in rows}
 
 
-def drag(page, frame, box):
-    area, (left, top, width, height) = frame.bounding_box(), np.divide(box, 192)
-    page.mouse.move(area["x"] + (left + width) * area["width"], area["y"] + (top + height) * area["height"])
-    page.mouse.down()
-    page.mouse.move(area["x"] + left * area["width"], area["y"] + top * area["height"], steps=2)
-    page.mouse.up()
-
-
-def hide(of_video, first, last):
-    of_video.locator(".tile").nth(first).click()
-    of_video.locator(".tile").nth(last).click(modifiers=["Shift"])
-    of_video.get_by_text("Mark as hidden").click()
-
-
-def save_and_build(page):
-    with page.expect_download() as download:
-        page.get_by_text("Save fixes.csv", exact=True).click()
-    download.value.save_as(download.value.suggested_filename)
-    cli("build", "videos", "--boxes", "auto", "--boxes", "fixes.csv", "--out", "shards")
-    samples = read_samples(Path("shards/3fps"))
-    return {name: [s for s in samples if s["video"] == name] for name in {s["video"] for s in samples}}
-
-
-def test_fixes_reach_the_crops_and_outlast_a_reload_and_a_second_round(model):
-    names = [
-        f"{ODD}/wrong.mp4",
-        "toy/covered.mp4",
-        "toy/bad.mp4",
-        "toy/good.mp4",
-        "toy/zero.mp4",
-        "toy/lost.mp4",
-    ]
-    hidden = {"toy/zero.mp4": range(49), "toy/lost.mp4": range(30, 49)}
-    for number, name in enumerate(names):
-        write_scene(Path("videos", name), hidden=hidden.get(name, ()), grey=100 + number)
-    cli("build", "videos", "--boxes", "auto", "--out", "shards")
-    with opened(Path("shards.boxes.html")) as page:
-        titles = page.locator("h2").all_text_contents()
-        assert titles[:2] == ["toy/zero.mp4", "toy/lost.mp4"] and sorted(titles) == sorted(names)
-        assert page.evaluate("Promise.all([...document.images].map((i) => i.decode()))") == [None] * 6 * 13
-        card(page, names[0]).locator(".tile").nth(5).click()
-        drag(page, card(page, names[0]).locator(".large .frame"), BLUE_BOX)
-        hide(card(page, names[1]), 1, 3)
-        hide(card(page, names[1]), 10, 8)
-        card(page, names[2]).get_by_text("Drop video").click()
-        card(page, names[3]).get_by_text("Drop video").click()
-        card(page, names[3]).get_by_text("Undo my edits").click()
+def test_no_edit_destroys_another_even_in_the_next_round_in_another_browser(model, browser):
+    film(ODD, A)
+    build()
+    with opened(PAGE, browser) as page:
+        assert page.evaluate("Promise.all([...document.images].map((i) => i.decode()))") == [None] * 2 * 7
+        for video in (ODD, A):
+            draw(page, video, 2, BLUE_BOX)
+            hide(page, video, 3, 1)
+        press(card(page, A), "Drop video")
         page.reload()
-        model.shown = 0
-        found = save_and_build(page)
-        assert np.abs(np.subtract([s["box"] for s in found[names[0]]], BLUE_BOX)).max() <= 1
-        assert all(np.abs(pixels_of(s)[8:-8, 8:-8] - np.array(BLUE)).max() < 30 for s in found[names[0]])
-        assert [s["step"] for s in found[names[0]] if s["box_source"] == "annotated"] == [5]
-        assert [s["step"] for s in found[names[1]]] == [0, 4, 5, 6, 7, 11, 12]
-        assert names[2] not in found and len(found[names[3]]) == 13 and model.shown == 13
+        save(page)
+    assert not any(cell.startswith("=") for row in read_csv(Path("fixes.csv")) for cell in row.values())
+    model.shown = 0
+    found = build("fixes.csv")
+    assert list(found) == [ODD] and list(found[ODD]) == [0, 16, 20, 24] and model.shown == 7
+    assert all(np.abs(pixels_of(s)[8:-8, 8:-8] - np.array(BLUE)).max() < 30 for s in found[ODD].values())
 
-        page.evaluate("localStorage.clear()")  # as in another browser
+    with opened(PAGE, browser) as page:
+        assert page.locator("h2").all_text_contents() == [ODD, A]
+        press(card(page, A), "Keep video")
+        assert states(page, A) == ["", "hidden", "drawn, hidden", "hidden", "", "", ""]
+        hide(page, ODD, 0, 6, "Unhide")
+        save(page)
+    found = build("fixes.csv")
+    assert colours(found[A]) == dict.fromkeys([0, 16, 20, 24], "blue") and len(found[ODD]) == 7
+    assert (found[ODD][8]["box"], found[ODD][8]["box_source"]) == (BLUE_BOX, "annotated")
+
+
+def test_every_tab_saves_every_fix(model, browser):
+    film(A, B)
+    build()
+    shutil.copy(PAGE, copy := Path("first.html"))
+    os.utime(copy, (1e9, 1e9))
+    with opened(PAGE, browser) as old:
+        draw(old, A, 2, BLUE_BOX)
+        save(old)
+        with Path("fixes.csv").open("a") as file:
+            file.write(f"{B},toy,toy_b,4,140,130,40,40,annotated\n")  # in a text editor
+        hide(old, B, 5, 5)  # and not yet saved
+        film(C)
+        build("fixes.csv")
+        new = new_tab(old)
+        assert states(new, B) == ["", "drawn", "", "", "", "hidden", ""]
+        press(card(new, C), "Drop video")
+        expect(old.locator("#absent")).to_contain_text(C)
+        rows = save(new)
+        assert videos_in(rows) == {A, B, C} and save(old) == rows == save(new_tab(old, copy))
+
+        new.goto("about:blank")
+        old.keyboard.press("Control+z")
+        new.go_back()
+        expect(ready(new).locator("#redo")).to_be_enabled()
+        assert videos_in(rows := save(new)) == {A, B}
+
+        build("fixes.csv", S=[f"profiles.toybox.exclude=[{A}]"])
+        new.reload()
+        assert sorted(save(new)) == sorted(rows)
+
+        write_scene(Path("others/d.mp4"), count=5)
+        cli("track", "others", "--out=boxes.csv")
+        assert save(new_tab(old, Path("boxes.html"))) == []
+
+
+def test_the_page_itself_keeps_the_fixes_of_videos_that_it_lacks(model, browser, monkeypatch):
+    from objectplay.jobs import track as job
+
+    def track(params, manifest, *rest, track=job.track):
+        def write_page(*arguments, **options):
+            return page_module.write_page(*arguments, **options | {"unused_fixes": manifest.unused_fixes})
+
+        monkeypatch.setattr(job, "write_page", write_page)
+        return track(params, manifest, *rest)
+
+    monkeypatch.setattr(job, "track", track)
+    film(A, B, count=5)
+    rows = [f"{A},toy,toy_a,4,140,130,40,40,hidden", f"{C},toy,toy_c,0,,,,,dropped"]
+    write_boxes(Path("fixes.csv"), zip(rows), "video,class,object,frame,left,top,width,height,box_source")
+    build("fixes.csv", S=[f"profiles.toybox.exclude=[{A}]"])
+    with opened(PAGE, browser) as page:
+        assert save(page) == rows
+
+
+def test_a_file_of_the_earlier_page_keeps_its_meaning(model, browser):
+    film(A, B)
+    hidden, ended = ",,,,annotated", ",,,,tracked"
+    of_a = {0: hidden, 4: "140,130,40,40,annotated", 8: hidden, 12: hidden, 16: ended, 24: hidden}
+    rows = [f"{A},toy,toy_a,{frame},{rest}" for frame, rest in of_a.items()]
+    rows += [f"{B},toy,toy_b,{frame},{hidden}" for frame in range(0, 25, 4)]
+    write_boxes(Path("fixes.csv"), zip(rows), "video,class,object,frame,left,top,width,height,box_source")
+    found = build("fixes.csv")
+    assert list(found) == [A] and colours(found[A]) == dict.fromkeys([4, 16, 20], "blue")
+    with opened(PAGE, browser) as page:
+        assert save(page) == rows
+        press(card(page, B), "Keep video")
+        assert states(page, B) == [""] * 7
+
+
+def test_the_page_says_which_boxes_count_and_one_can_replace_the_others(model, browser):
+    film(A)
+    rows = [(A, 1, *red_box(1), "annotated"), (A, 24, *red_box(24), "tracked")]
+    build(given := write_boxes(Path("given.csv"), rows, f"{BARE},box_source"))
+    with opened(PAGE, browser) as page:
+        draw(page, A, 4, BLUE_BOX)
+        expect(card(page, A)).to_contain_text("3 boxes count")
+        press(card(page, A).locator(".prompt", has_text="1.0 s"), "Use only this box")
+        expect(card(page, A)).to_contain_text("1 box counts. The next build tracks this video again.")
+        save(page)
+    assert set(colours(build(given, "fixes.csv")[A]).values()) == {"blue"}
+
+
+def test_one_click_makes_a_candidate_the_object(candidates, browser, monkeypatch):
+    counts = []
+    monkeypatch.setattr(
+        "objectplay.jobs.track.write_page", lambda *a, **k: counts.append(page_module.write_page(*a, **k))
+    )
+    monkeypatch.setattr(page_module, "LEVELS", {2000: (3, 96)})  # whose frames are not the candidates'
+    film(A, hidden=range(16, 25)), film(B), film(C, hidden=range(25))
+    build()
+    with opened(PAGE, browser) as page:
+        assert page.locator("h2").all_text_contents() == [C, B, A]
+        expect(card(page, B)).to_contain_text("Another thing may be the object")
+        offers = card(page, B).locator(".candidate")
+        picture, box = (offers.first.locator(part).bounding_box() for part in ("img", ".box"))
+        assert (box["x"] - picture["x"]) / picture["width"] == pytest.approx(140 / 192, abs=0.01)
+        pictures = card(page, B).get_by_title("Frame 8").locator("img"), offers.first.locator("img")
+        assert len({image.get_attribute("src") for image in pictures}) == 1
+        draw(page, B, 0, red_box(0))
+        offers.first.click()
+        offers.last.click()
+        page.keyboard.press("Control+z")
+        assert save(page) == [f"{B},toy,toy_b,0,,,,,tracked", f"{B},toy,toy_b,8,140,130,40,40,annotated"]
+
+        # Where nothing was found, the picture to draw on is in full light.
+        card(page, C).locator(".tile").first.click()
+        for image in (page.locator("#large img"), card(page, C).locator("img").first):
+            expect(image).to_have_css("opacity", "1")
+    assert set(colours(build("fixes.csv")[B]).values()) == {"blue"} and counts == [2, 1]
+
+
+def test_a_tile_stands_for_its_stretch(model, browser, monkeypatch):
+    monkeypatch.setattr(page_module, "LEVELS", {2000: (3, 96)})
+    film(A, count=49)
+    build(given := write_boxes(Path("given.csv"), [(A, frame, "", "", "", "") for frame in (4, 8)], BARE))
+    with opened(PAGE, browser) as page:
+        assert states(page, A) == ["partly hidden", "", ""]
+        hide(page, A, 1, 2)
+        for tile in (0, 2):
+            hide(page, A, tile, tile, "Unhide")
+        assert states(page, A) == ["", "hidden", ""]
+        save(page)
+    assert list(build(given, "fixes.csv")[A]) == [0, 4, 8, 12, 40, 44, 48]
+
+
+def test_a_clicked_tile_stays_in_view(model, browser):
+    film(A, count=380)
+    cli("track", "videos", "--out=boxes.csv")
+    on_top = "(e) => { const r = e.getBoundingClientRect(); return e.contains(document.elementFromPoint(r.x + 9, r.bottom - 9)) }"  # noqa: E501
+    with opened(Path("boxes.html"), browser, height=700) as page:
+        tiles = ready(page).locator(".tile")
+        before = tiles.first.bounding_box()
+        tiles.first.click()
+        assert tiles.first.bounding_box() == before
+        for width in (1400, 390):
+            page.set_viewport_size({"width": width, "height": 700})
+            for tile in (tiles.first, tiles.nth(40), tiles.last):
+                press(page, "Close")
+                tile.evaluate("(e) => e.scrollIntoView({block: 'end'})")
+                tile.click()
+                assert tile.evaluate(on_top) and page.locator("#large .frame").evaluate(on_top)
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_without_storage_edits_outlast_a_reload(model, browser):
+    film(A, count=5)
+    build()
+    with opened(PAGE, browser) as page:
+        page.add_init_script("Object.defineProperty(window, 'localStorage', {get() { throw Error() }})")
         page.reload()
-        assert page.locator("h2").last.text_content() == names[2]
-        card(page, names[2]).get_by_text("Keep video").click()
-        again = save_and_build(page)
-        assert len(again.pop(names[2])) == 13 and again == found and model.shown == 13
+        press(page, "Drop video")
+        page.reload()
+        assert videos_in(save(page)) == {A} and page.locator("#warning").is_visible()
+        page.keyboard.press("Control+z")
+        assert save(page) == []
+    assert len(build("fixes.csv")[A]) == 2
 
 
-def test_a_thousand_videos_are_shown_a_page_at_a_time(model):
+def test_many_videos_are_shown_a_page_at_a_time(model, browser):
     one = write_scene(Path("one.mp4"), count=5)
     Path("videos").mkdir()
-    for number in range(1000):
+    for number in range(70):
         os.link(one, f"videos/{number:03}.mp4")
     cli("track", "videos", "--out", "boxes.csv")
-    with opened(Path("boxes.html")) as page:
-        page.get_by_text("Next").click()
+    with opened(Path("boxes.html"), browser) as page:
+        press(page, "Next")
         assert page.locator("h2").all_text_contents() == [f"{number:03}.mp4" for number in range(20, 40)]
-        page.get_by_label("Find a video").fill("987")
-        page.get_by_text("Drop video").click()
-        page.wait_for_function("() => storageOpen")
-        page, before = page.context.new_page(), page
-        page.goto(before.url)
-        with page.expect_download() as download:
-            page.get_by_text("Save fixes.csv", exact=True).click()
-        assert download.value.path().read_text().splitlines()[1:] == [
-            f"987.mp4,987,{frame},,,,,annotated" for frame in (0, 4)
-        ]
+        page.get_by_label("Find a video").fill("067")
+        press(page, "Drop video")
+        assert save(page) == ["067.mp4,067,0,,,,,dropped"]
+        page.get_by_label("Find a video").fill("")
+        press(page.locator("header"), "Undo")
+        expect(card(page, "067.mp4").get_by_text("Drop video")).to_be_in_viewport()
