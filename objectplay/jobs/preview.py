@@ -1,6 +1,7 @@
 """The preview command: choosing what to show."""
 
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,10 @@ from objectplay.jobs.track import follow_all
 from objectplay.params import Params
 from objectplay.pipeline.media.frame_folder import fetched_video
 from objectplay.pipeline.preview.pictures import boxed_clip, contact_sheet
+from objectplay.pipeline.sampling.samples import sample_track
+from objectplay.pipeline.track import Track
 from objectplay.pipeline.tracking.completion import complete
+from objectplay.pipeline.video import VideoInfo
 from objectplay.training.data.index import own_rate
 from objectplay.training.data.shards import Shards
 from objectplay.workspace.outputs import Output
@@ -21,9 +25,22 @@ from objectplay.workspace.outputs import Output
 ROWS, COLUMNS = 12, 12
 
 
-def sheet(shards: Location, video: str | None, output: Output) -> None:
-    """Crops from across a dozen videos, each of another class if it can be, or from across one video."""
-    opened = Shards(shards, own_rate(shards))
+class Clip(NamedTuple):
+    """A video, and the tracks that were drawn into it."""
+
+    video: str
+    info: VideoInfo
+    tracks: list[Track]
+
+
+def sheet(shards: Location, drawn: Clip | Literal[""] | None, output: Output) -> None:
+    """Crops from across a dozen videos, each of another class if it can be, or from across the clip's."""
+    opened, video = Shards(shards, rate := own_rate(shards)), drawn.video if drawn else None
+    if drawn and video not in opened.index.get("excluded", []) and not _has_boxes_of(opened, rate, drawn):
+        say(
+            f"The clip's boxes are not those that {shards} was built with. "
+            "Give preview the same --boxes as build, with any fixes.csv, or build again."
+        )
     rows = []
     for split in ("train", "test"):
         samples = opened.samples(split)
@@ -50,8 +67,17 @@ def sheet(shards: Location, video: str | None, output: Output) -> None:
     say(f"Wrote {output.folder / 'crops.jpg'}")
 
 
-def clip(params: Params, video: str, output: Output) -> str:
-    """Draw the boxes into one video, named by its path or the end of it. Returns its full name."""
+def _has_boxes_of(shards: Shards, rate: int, drawn: Clip) -> bool:
+    samples = shards.samples("train", "test").where("video", [drawn.video])
+    built, sampled = (
+        sorted([frame, *box] for rows in parts for frame, box in zip(rows["frame"], rows["box"], strict=True))
+        for parts in ([samples], [sample_track(track, drawn.info, [rate]) for track in drawn.tracks])
+    )
+    return len(built) == len(sampled) and np.allclose(built, sampled, atol=0.5)
+
+
+def clip(params: Params, video: str, output: Output) -> Clip:
+    """Draw the boxes into one video, named by its path or the end of it."""
     manifest = scan(params.with_data(exclude=[]), Pool(1), only=video)
     ((name, info),), tracks = manifest.videos.items(), manifest.tracks
     if manifest.tracker:
@@ -60,4 +86,4 @@ def clip(params: Params, video: str, output: Output) -> str:
     with fetched_video(params.data.videos / name) as path:
         boxed_clip(path, info, tracks, output.staging / target)
     say(f"Wrote {output.folder / target}")
-    return name
+    return Clip(name, info, tracks)
