@@ -26,7 +26,8 @@ class Manifest:
     unused_fixes: list[Track] = field(default_factory=list)  # of excluded or deleted videos, for the page
 
     def save(self, path: Path) -> None:
-        save_json(self, path)
+        # The shards hold a digest of this file, which an empty list need not change.
+        save_json({k: value for k, value in vars(self).items() if value or k != "unused_fixes"}, path)
 
     @staticmethod
     def load(path: Path, completed: Path | None = None) -> "Manifest":
