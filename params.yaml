@@ -103,6 +103,8 @@ train:
   frozen_norm: recipe
   # How far each of the encoder's tensors may move from its first value, as a share of its norm. 0: no limit.
   max_drift: recipe
+  # The saved encoder is a mean of the trained and the first one, which counts as so many images an object.
+  start_images: recipe
   # With pretrained weights: the share of the loss that keeps the features near those weights' own.
   distil: recipe
   # The projection head: its linear layers, their hidden and last widths, and whether it has batch norm.

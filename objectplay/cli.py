@@ -207,9 +207,9 @@ def track(
         raise UserError(f"{table} is one of the box files to read. Give --out another name.")
     with _publishing(table, "track", is_file=True) as output:
         output.reserve([PAGE])
-        tracks = track(params, scan(params, pool), output.staging / PAGE, output, pool)
+        tracks, doubts = track(params, scan(params, pool), output.staging / PAGE, output, pool)
         write_box_table(tracks, output.staging / table.name)
-    print(f"Wrote {table}. To review its boxes, open {table.with_name(PAGE)}.", file=sys.stderr)
+    print(f"Wrote {table}.\n{doubts}To review the boxes, open {table.with_name(PAGE)}.", file=sys.stderr)
 
 
 @app.command()
@@ -336,9 +336,9 @@ def preview(
         )
     folder, files = _location(videos) if videos else data.videos, list(map(_location, boxes or []))
     with _publishing(out, "preview") as output:
-        name = video and clip(params.with_data(videos=folder, boxes=files or data.boxes), video, output)
+        drawn = video and clip(params.with_data(videos=folder, boxes=files or data.boxes), video, output)
         if _location(shards).exists() or not video:
-            sheet(_location(shards), name, output)
+            sheet(_location(shards), drawn, output)
 
 
 @app.command()

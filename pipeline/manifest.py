@@ -26,8 +26,7 @@ class Manifest:
     unused_fixes: list[Track] = field(default_factory=list)  # of excluded or deleted videos, for the page
 
     def save(self, path: Path) -> None:
-        # The shards hold a digest of this file, which an empty list need not change.
-        save_json({k: value for k, value in vars(self).items() if value or k != "unused_fixes"}, path)
+        save_json(self, path)
 
     @staticmethod
     def load(path: Path, completed: Path | None = None) -> "Manifest":
@@ -37,7 +36,7 @@ class Manifest:
             stored["tracks"] = read_json(completed)["completed"]
         stored["videos"] = {name: VideoInfo.from_json(info) for name, info in stored["videos"].items()}
         for name in ("tracks", "unused_fixes"):
-            stored[name] = list(map(Track.from_json, stored.get(name, [])))
+            stored[name] = list(map(Track.from_json, stored[name]))
         return Manifest(**stored)
 
 

@@ -16,6 +16,7 @@ paper:
   train.zero_init: false
   train.frozen_norm: false
   train.max_drift: 0
+  train.start_images: 0
   train.distil: 0
   train.head_layers: 2
   train.head_width: 512
@@ -92,6 +93,7 @@ objects:
   train.method: cosine_softmax
   train.batch_size: 32
   train.images_per_object: 32
+  train.start_images: 1
   train.optimiser: adamw
   train.lr: 1.5e-4
   train.warmup: 0.1

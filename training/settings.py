@@ -102,6 +102,7 @@ class Train(Settings):
     zero_init: bool = False
     frozen_norm: bool = False
     distil: Share = 0.0
+    start_images: float = Field(default=0.0, ge=0)
     max_drift: float = Field(default=0.0, ge=0)
     head_layers: int = Field(default=2, ge=0, le=16)
     head_width: int = Field(default=512, ge=1, le=16_384)

@@ -43,6 +43,7 @@ def used_settings(settings: Pretraining) -> dict[str, Any]:
         "train.images_per_object": bool(train.images_per_object),
         "augment.rotate": bool(settings.augment.rotate),
         "augment.paste": bool(settings.augment.paste),
+        "train.start_images": bool(train.start_images),
         "train.distil": not from_scratch,
         "train.zero_init": from_scratch and settings.model.backbone == RESNET18,
         **{f"train.head_{part}": not train.supervised for part in ("layers", "width", "outputs", "norm")},

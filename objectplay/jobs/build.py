@@ -47,12 +47,14 @@ def scan(params: Params, pool: Pool, only: str = "") -> "Manifest":
     return scan(params.data, version=revisions.version("scan"), pool=pool, only=only)
 
 
-def track(params: Params, build: Path, page: Path, output: Output, pool: Pool) -> None:
+def track(params: Params, build: Path, page: Path, output: Output, pool: Pool) -> str:
+    """Returns which videos need a look."""
     from objectplay.jobs.track import track
     from objectplay.pipeline.manifest import Manifest, save_json
 
-    tracks = track(params, Manifest.load(build / MANIFEST), page, output, pool)
-    save_json({"completed": tracks}, build / TRACKS)
+    tracks, doubts = track(params, Manifest.load(build / MANIFEST), page, output, pool)
+    save_json({"completed": tracks, "doubts": doubts}, build / TRACKS)
+    return doubts
 
 
 def boxes(params: Params, build: Path, counts: Path) -> None:
@@ -97,13 +99,22 @@ def build(params: Params, output: Output, pool: Pool) -> None:
     reserve_shards(params, output)
     output.supersede()
     (manifest := scan(params, pool)).save(output.work / MANIFEST)
+    last_words = ""
     if manifest.tracker:
         # It shows whole frames, so it lies outside the folder that gets shared. It is published at once, as
         # it is the remedy if no video gives a sample.
         page = beside(output.folder, PAGE)
         with publishing(page.parent, "track", page) as review:
-            track(params, output.work, review.staging / page.name, review, pool)
-        say(f"To review the boxes, open {page}.")
+            doubts = track(params, output.work, review.staging / page.name, review, pool)
+        last_words = f"{doubts}To review the boxes, open {page}."
+    try:
+        _from_tracks(params, output, pool)
+    finally:
+        if last_words:
+            say(last_words)
+
+
+def _from_tracks(params: Params, output: Output, pool: Pool) -> None:
     boxes(params, output.work, output.work / COUNTS.name)
     extract(params, output.work, crop_cache(params, output), pool)
 

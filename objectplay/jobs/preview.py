@@ -81,7 +81,7 @@ def clip(params: Params, video: str, output: Output) -> Clip:
     manifest = scan(params.with_data(exclude=[]), Pool(1), only=video)
     ((name, info),), tracks = manifest.videos.items(), manifest.tracks
     if manifest.tracker:
-        tracks = [complete(*pair) for pair in follow_all(params, manifest, Pool(cores()))]
+        tracks = [complete(*pair, info) for pair in follow_all(params, manifest, Pool(cores()))]
     output.reserve([target := f"{Path(name).stem}.boxes.mp4"])
     with fetched_video(params.data.videos / name) as path:
         boxed_clip(path, info, tracks, output.staging / target)

@@ -1,6 +1,5 @@
 """The tracking job: the model, its cache, and the review page."""
 
-from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -23,7 +22,7 @@ from objectplay.workspace.outputs import Output
 if TYPE_CHECKING:
     from objectplay.pipeline.tracking.model import Model
 
-MAX_NAMED = 20
+MAX_NAMED = 10
 
 
 def open_model(name: str) -> "Model":
@@ -52,16 +51,36 @@ def follow_all(params: Params, manifest: Manifest, pool: Pool) -> list[tuple[Tra
     return list(zip(manifest.tracks, followed, strict=True))
 
 
-def track(params: Params, manifest: Manifest, page: Path, output: Output, pool: Pool) -> list[Track]:
-    """Complete the manifest's tracks, and write the page for reviewing them."""
+def track(
+    params: Params, manifest: Manifest, page: Path, output: Output, pool: Pool
+) -> tuple[list[Track], str]:
+    """Complete the manifest's tracks, and write the page for reviewing them.
+
+    Also returns which videos need a look, for the caller to say last, where it is seen.
+    """
     followed = follow_all(params, manifest, pool)
     cache = output.cache(f"strips-{params.profile}", revisions.version("track"))
-    write_page(params.data.videos, manifest.videos, followed, page, cache=cache, pool=pool)
-    tracks = [complete(*pair) for pair in followed]
-    if empty := [track.video for track in tracks if track.nothing_found]:
-        more = f" and {len(empty) - MAX_NAMED:,} more" if len(empty) > MAX_NAMED else ""
-        say(
-            f"Nothing was found in {len(empty):,} of {len(manifest.videos):,} videos: "
-            f"{', '.join(empty[:MAX_NAMED])}{more}. To use one, draw its object's box in the review page."
-        )
-    return tracks
+    write_page(
+        params.data.videos,
+        manifest.videos,
+        followed,
+        page,
+        cache=cache,
+        pool=pool,
+        unused_fixes=manifest.unused_fixes,
+    )
+    tracks = [complete(one, seen, manifest.videos[one.video]) for one, seen in followed]
+    doubtful = {
+        "Nothing was found in": {one.video for one in tracks if one.nothing_found},
+        "Another thing may be the object in": {one.video for one, seen in followed if seen.candidates},
+    }
+    return tracks, _needing_a_look(doubtful, len(manifest.videos))
+
+
+def _needing_a_look(by_reason: dict[str, set[str]], videos: int) -> str:
+    count = len(set[str]().union(*by_reason.values()))
+    lines = [f"{count:,} of {videos:,} videos need{'s' * (count == 1)} a look.\n"] * bool(count)
+    for reason, names in by_reason.items():
+        more = f" and {len(names) - MAX_NAMED:,} more" * (len(names) > MAX_NAMED)
+        lines += [f"  {reason} {', '.join(sorted(names)[:MAX_NAMED])}{more}.\n"] * bool(names)
+    return "".join(lines)

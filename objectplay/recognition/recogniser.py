@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 
 from objectplay.core.errors import UserError
 from objectplay.core.files import read_json, write_json
-from objectplay.core.image_files import UnreadableImage, decode, upright_rgb
+from objectplay.core.image_files import decode, upright_rgb
 from objectplay.recognition.gallery import Gallery
 
 FORMAT_VERSION = 1
@@ -93,10 +93,7 @@ class Recogniser:
                 upright_rgb(Image.fromarray(image) if isinstance(image, np.ndarray) else image),
             )
         else:
-            try:
-                path, upright = os.fspath(image), decode(Path(image).expanduser(), self.enough_pixels)
-            except UnreadableImage as error:
-                raise UserError(f"{image} cannot be read ({error}).") from None
+            path, upright = os.fspath(image), decode(Path(image).expanduser(), self.enough_pixels)
         scores = self._scores(upright)
         if self._about.tiles and scores.max() < self.threshold:
             best = max(map(self._scores, _tiles(upright)), key=np.max)

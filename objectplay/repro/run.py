@@ -74,6 +74,14 @@ def run_stage(name: str, overrides: Sequence[str], run: Path, results: Path, ite
                     train.write_recogniser(enrolment, kept)
             case "report":
                 train.report(run, results, output)
+                if (
+                    not stamp
+                    and (BUILD / TRACKS).exists()
+                    and (doubts := read_json(BUILD / TRACKS).get("doubts"))
+                ):
+                    say(
+                        f"{doubts}To review the boxes, open {BUILD / PAGE}."
+                    )  # again, as this stage is the last
             case "transfer":
                 train.transfer(params, params.datasets[dataset], run, output)
         # DVC records a stage's inputs after it has ended, so an edit meanwhile would mislabel the result.
@@ -120,8 +128,8 @@ def go_on_without_videos(params: Params) -> None:
 def _track(params: Params, output: Output) -> None:
     """The page is no output of DVC's, as `dvc push` would then share its whole frames."""
     if read_json(BUILD / MANIFEST).get("tracker"):
-        build.track(params, BUILD, output.staging / PAGE, output, build.pool_of(params))
-        say(f"To review the boxes, open {BUILD / PAGE}.")
+        doubts = build.track(params, BUILD, output.staging / PAGE, output, build.pool_of(params))
+        say(f"{doubts}To review the boxes, open {BUILD / PAGE}.")
     else:
         write_text(BUILD / TRACKS, NO_TRACKS)
     output.supersede()

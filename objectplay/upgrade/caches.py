@@ -5,8 +5,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from objectplay import revisions
-from objectplay.core.cache import Cache, user_cache
+from objectplay.core.cache import Cache
 from objectplay.core.settings import parse_yaml
 from objectplay.jobs.build import crop_cache
 from objectplay.jobs.train import run_cache

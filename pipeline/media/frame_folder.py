@@ -12,21 +12,18 @@ import av
 import numpy as np
 
 from objectplay.core.errors import UserError
+from objectplay.core.file_names import named_as_image
 from objectplay.core.files import digest, fingerprint
 from objectplay.core.locations import Location, entries, fetched, signature
 from objectplay.core.parallel import stop_if_cancelled
 from objectplay.pipeline.video import MAX_SIDE, Orientation, VideoInfo
 
-SUFFIXES = (
-    *(".jpg", ".jpeg", ".jfif", ".heic", ".heif", ".png", ".bmp", ".webp", ".avif"),
-    *(".tif", ".tiff", ".ppm", ".pgm"),
-)
 DEFAULT_RATE = 30
 SHAPE_TOLERANCE = 0.02  # by which a frame's aspect ratio may differ from the first one's
 
 
 def is_picture(name: str) -> bool:
-    return name.lower().endswith(SUFFIXES) and not name.startswith(".")
+    return named_as_image(name) and not name.startswith(".")
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:
@@ -56,12 +53,12 @@ def video_fingerprint(path: Path) -> str:
     return digest([fingerprint(path / name) for name in frame_names(path)])
 
 
-def rate_of(folder: Location, told: float | None, default: int | None) -> Fraction | None:
-    """Frames a second: as told, or as a MOT sequence's seqinfo.ini says, or else the default."""
+def rate_of(folder: Location, told: float | None) -> Fraction | None:
+    """Frames a second: as told, or as a MOT sequence's seqinfo.ini says."""
     sequence, path = configparser.ConfigParser(), folder.parent / "seqinfo.ini"
     try:
         sequence.read_string(path.read_text("utf-8-sig") if path.is_file() else "")
-        rate = told or sequence.getfloat("Sequence", "frameRate", fallback=default)
+        rate = told or sequence.getfloat("Sequence", "frameRate", fallback=None)
     except (configparser.Error, ValueError):
         rate = 0
     if rate is None:

@@ -20,11 +20,14 @@ from objectplay.pipeline.media.frame_folder import (
 from objectplay.pipeline.video import VideoInfo
 
 
-def inspect_photographs(folder: Path) -> VideoInfo:
+def sizes_in(folder: Path) -> list[list[int]]:
+    if not (names := frame_names(folder)):
+        raise UserError(f"{folder} is a folder without frames or photographs, such as JPEG or PNG files.")
+    return [list(upright_size(folder / name)) for name in names]
+
+
+def describe(folder: Path, sizes: list[list[int]]) -> VideoInfo:
     """They count as one a second."""
-    sizes = [list(upright_size(folder / name)) for name in frame_names(folder)]
-    if not sizes:
-        raise UserError(f"{folder} is a folder without photographs.")
     info = describe_folder(folder, *sizes[0], rate=Fraction(1))
     info.photographs = sizes
     return info

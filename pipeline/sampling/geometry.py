@@ -80,3 +80,10 @@ def square(boxes: np.ndarray, width: Side, height: Side, pixel_aspect: float = 1
     side = np.rint((size * shown).max(axis=1, keepdims=True) / shown).clip(1, frame)
     corner = (start - (side - size) // 2).clip(0, frame - side)
     return np.hstack([corner, side]).astype(np.int32)
+
+
+def central_square(frame_width: int, frame_height: int, pixel_aspect: float = 1.0) -> list[float]:
+    """The largest box that is shown as a square."""
+    side = min(frame_width * pixel_aspect, frame_height)
+    width, height = round(side / pixel_aspect), round(side)
+    return list(map(float, ((frame_width - width) // 2, (frame_height - height) // 2, width, height)))

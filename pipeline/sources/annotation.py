@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from objectplay.pipeline.sampling import geometry
 from objectplay.pipeline.sampling.clock import nearest_frames
 from objectplay.pipeline.track import Box, Track
 from objectplay.pipeline.video import VideoInfo
@@ -125,12 +126,13 @@ def overlaps(box: Box, frame_width: int, frame_height: int) -> bool:
 
 
 def central_square(annotation: Annotation, info: VideoInfo) -> Annotation:
-    """The keyword `whole`, for videos that need no box. Photographs get it under `auto` too."""
-    count, rows = len(info.ticks()), []
+    """The keyword `whole`, for videos that need no box."""
+    count = len(info.ticks())
     frames = list(range(count)) if info.photographs else sorted({0, count - 1})
-    for frame, (frame_width, frame_height) in zip(frames, info.sizes(frames).tolist(), strict=True):
-        side = min(frame_width * info.pixel_aspect, frame_height)
-        width, height = round(side / info.pixel_aspect), round(side)
-        box = ((frame_width - width) // 2, (frame_height - height) // 2, width, height)
-        rows.append(Row(annotation.where, list(map(float, box)), frame, source="whole"))
+    rows = [
+        Row(
+            annotation.where, geometry.central_square(width, height, info.pixel_aspect), frame, source="whole"
+        )
+        for frame, (width, height) in zip(frames, info.sizes(frames).tolist(), strict=True)
+    ]
     return replace(annotation, rows=rows)

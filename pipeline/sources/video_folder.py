@@ -44,8 +44,14 @@ class VideoFolder:
     @cached_property
     def names(self) -> list[str]:
         """Every video: the files with a video's suffix, and the folders of pictures."""
-        paths = _walk(self.root, (), every_picture=self.task == "objects")
+        passed_over: list[Location] = []
+        paths = _walk(self.root, (), passed_over, every_picture=self.task == "objects")
         found = sorted(relative(path, self.root).as_posix() for path in paths)
+        if passed_over:
+            say(
+                f"The pictures in {len(passed_over):,} folders, such as {passed_over[0]}, are not used: "
+                "they lie among videos, or alone. `task: objects` reads them as photographs."
+            )
         if found == ["."]:
             raise UserError(
                 f"{self.root} holds frames. Give the folder above it: a folder of frames is one video."
@@ -161,7 +167,9 @@ def _comparable(name: str) -> list[str]:
     return [part.strip() for part in parts if part not in ("", ".")]
 
 
-def _walk(folder: Location, above: tuple[Location, ...], *, every_picture: bool) -> Iterator[Location]:
+def _walk(
+    folder: Location, above: tuple[Location, ...], passed_over: list[Location], *, every_picture: bool
+) -> Iterator[Location]:
     if (real := folder.resolve()) in above:  # a link back up
         return
     within = [entry for entry in entries(folder) if not _SKIPPED.fullmatch(entry.name)]
@@ -173,12 +181,13 @@ def _walk(folder: Location, above: tuple[Location, ...], *, every_picture: bool)
     of_masks = MASK_TREES if set(folders) & set(PICTURE_TREES) else ()
     for name in folders:
         has_frames = name in sequence if sequence else not (name in of_masks or _OF_MASKS.fullmatch(name))
-        below = _walk(folder / name, (*above, real), every_picture=every_picture)
+        below = _walk(
+            folder / name, (*above, real), passed_over if has_frames else [], every_picture=every_picture
+        )
         videos += (path for path in below if has_frames or not path.is_dir())
-    if every_picture and any(is_picture(entry.name) for entry in within):
-        videos.append(folder)
-    # Otherwise, photographs that lie among videos are not frames.
-    yield from videos or [folder] * _holds_frames(folder)
+    if pictures := sum(is_picture(entry.name) for entry in within):
+        (videos if every_picture or (pictures > 1 and not videos) else passed_over).append(folder)
+    yield from videos
 
 
 def _holds_frames(folder: Location) -> bool:

@@ -20,7 +20,7 @@ from objectplay.pipeline.media.frame_folder import (
     video_signature,
 )
 from objectplay.pipeline.media.inspect import inspect_video
-from objectplay.pipeline.settings import Inputs
+from objectplay.pipeline.settings import Inputs, Task
 from objectplay.pipeline.sources import frame_size
 from objectplay.pipeline.sources.annotation import Annotation, central_square, to_tracks
 from objectplay.pipeline.sources.listing import list_objects
@@ -106,31 +106,37 @@ def _inspect_all(
     problems: list[str],
 ) -> dict[str, VideoInfo]:
     signatures: dict[str, Any] = {}
-    calls = {}
+    calls: dict[str, tuple[Any, ...]] = {}
     for name, one in sorted({one.video: one for one in annotations}.items()):
         try:
             signatures[name] = video_signature(path := root / name)
         except (FileNotFoundError, NotADirectoryError):
             problems.append(f"{path}: no such video (named in {one.where}).")
             continue
-        unless_told = DEFAULT_RATE if inputs.task == "classes" else None
-        calls[name] = path, (rate := rate_of(path, inputs.frame_rate, unless_told) if path.is_dir() else None)
-        if rate:
-            signatures[name] += f" at {rate} fps"
+        if not path.is_dir():
+            calls[name] = (path,)
+            continue
+        calls[name] = path, (rate := rate_of(path, inputs.frame_rate)), inputs.task
+        signatures[name] += f" at {rate} fps for {inputs.task}"
     found = unless_unchanged(["videos", *key], inspect, calls, signatures, pool, "scan", problems)
     return {name: VideoInfo.from_json(stored) for name, stored in found.items()}
 
 
-def inspect(video: Location, frame_rate: Fraction | None) -> dict[str, Any]:
-    """The job for one video. A folder of frames has a `frame_rate`, and one of photographs has none."""
+def inspect(video: Location, frame_rate: Fraction | None = None, task: Task = "classes") -> dict[str, Any]:
+    """The job for one video. A folder with a `frame_rate` holds frames.
+
+    One without holds photographs under the task `objects`, or if it mixes portrait and landscape.
+    """
     with fetched_video(video) as path:
         if not path.is_dir():
             return vars(inspect_video(path))
-        if frame_rate:
-            return vars(inspect_folder(path, frame_rate))
-        from objectplay.pipeline.media.photographs import inspect_photographs  # only these need Pillow
+        if not frame_rate:
+            from objectplay.pipeline.media import photographs  # only folders need Pillow
 
-        return vars(inspect_photographs(path))
+            sizes = photographs.sizes_in(path)
+            if task == "objects" or len({width < height for width, height in sizes}) > 1:
+                return vars(photographs.describe(path, sizes))
+        return vars(inspect_folder(path, frame_rate or Fraction(DEFAULT_RATE)))
 
 
 def _from_masks(

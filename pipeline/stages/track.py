@@ -1,12 +1,11 @@
 """The track stage: complete each track with the model's boxes."""
 
-from collections import defaultdict
-from dataclasses import replace
-from functools import partial
-from objectplay.pipeline.tracking.candidates import choice_by_others
 import json
 import threading
+from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 from uuid import uuid4
@@ -21,6 +20,7 @@ from objectplay.core.locations import Location
 from objectplay.core.parallel import Pool
 from objectplay.pipeline.manifest import Manifest
 from objectplay.pipeline.track import Box, Track
+from objectplay.pipeline.tracking.candidates import choice_by_others
 from objectplay.pipeline.tracking.completion import given_boxes, is_dropped
 from objectplay.pipeline.tracking.follow import Followed, follow, frames_to_track
 from objectplay.pipeline.video import VideoInfo
@@ -76,7 +76,7 @@ def follow_all(
 
 def _changed_by_other_videos(tracks: list[Track], results: list[Followed]) -> dict[int, tuple[int, Box]]:
     """By their places, the tracks with a candidate that is what the object's undoubted videos show."""
-    undoubted = defaultdict(list)
+    undoubted = defaultdict[str, list[list[float]]](list)
     for track, one in zip(tracks, results, strict=True):
         undoubted[track.object] += [] if one.candidates else one.features
     return {
@@ -105,7 +105,9 @@ def _follow_each(
         if is_dropped(track, video) or len(given) == len(frames):
             results.append(Followed(frames, [None] * len(frames)))
         else:
-            results.append(key := digest(manifest.tracker_weights or manifest.tracker, video.cache_key, given))
+            results.append(
+                key := digest(manifest.tracker_weights or manifest.tracker, video.cache_key, given)
+            )
             wanted.setdefault(key, (track.video, given))
     files = cache.find(wanted)
     todo = [(key, name, given) for key, (name, given) in wanted.items() if key not in files]

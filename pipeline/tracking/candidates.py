@@ -1,4 +1,4 @@
-"""Where the search's choice is close: the other candidates, and what the object's other videos say of them."""
+"""Where the search's choice is close: the other candidates, and what the object's other videos show."""
 
 from collections.abc import Sequence
 
@@ -25,7 +25,7 @@ def runners_up(found: Sequence[Found], tracked: Sequence[np.ndarray | None]) -> 
 
 
 def choice_by_others(features: Sequence[Sequence[float]], of_others: Sequence[Sequence[float]]) -> int:
-    """Which of a video's things is the one that the other videos show. The first, unless another clearly is."""
+    """Which of a video's things the other videos show. It is the first, unless it clearly is another."""
     if not of_others:
         return 0
     likeness = np.array(features) @ np.mean(of_others, axis=0)

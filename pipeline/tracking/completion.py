@@ -3,6 +3,7 @@
 from dataclasses import replace
 from itertools import pairwise
 
+from objectplay.pipeline.sampling.geometry import central_square
 from objectplay.pipeline.track import Box, Track
 from objectplay.pipeline.tracking.follow import Followed
 from objectplay.pipeline.video import VideoInfo
@@ -34,9 +35,12 @@ def is_dropped(track: Track, video: VideoInfo) -> bool:
     return "dropped" in track.sources or (whole and hidden_frames(track, []) == set(track.frames))
 
 
-def complete(track: Track, followed: Followed) -> Track:
-    """The user's word stands over the model's."""
+def complete(track: Track, followed: Followed, video: VideoInfo) -> Track:
+    """The user's word stands over the model's. A photograph is used even if the model saw nothing in it."""
     rows = {frame: (box, "tracked") for frame, box in zip(followed.frames, followed.boxes, strict=True)}
+    for frame, size in enumerate(video.photographs):
+        if not rows[frame][0]:
+            rows[frame] = central_square(size[0], size[1]), "whole"
     given = {frame: row for frame, row in track.rows().items() if row[0]}
     hidden = rows if "dropped" in track.sources else hidden_frames(track, followed.frames)
     return replace(track.with_rows(rows | given | dict.fromkeys(hidden, HIDDEN)), outlines=followed.outlines)

@@ -54,7 +54,9 @@ def follow(
     outlines = {}
     with pictures_of(path, video, frames, scratch) as pictures:
         places = np.searchsorted(frames, sorted(given)).tolist()
-        prompts = {p: geometry.clip(np.array([given[frames[p]]]), *sizes[p, :2])[0] / sizes[p] for p in places}
+        prompts = {
+            p: geometry.clip(np.array([given[frames[p]]]), *sizes[p, :2])[0] / sizes[p] for p in places
+        }
         found = [] if given else search(model, pictures, len(frames), in_sequence)
         prompts |= {one.place: one.box for one in found[:1]}
         bounds = [0, *((a + b) // 2 + 1 for a, b in pairwise(prompts)), len(frames)]
@@ -71,7 +73,9 @@ def follow(
     others = runners_up(found, boxes)
     return Followed(
         frames,
-        boxes=[None if box is None else _in_pixels(box, size) for box, size in zip(boxes, sizes, strict=True)],
+        boxes=[
+            None if box is None else _in_pixels(box, size) for box, size in zip(boxes, sizes, strict=True)
+        ],
         outlines=outlines,
         candidates=[(frames[one.place], _in_pixels(one.box, sizes[one.place])) for one in others],
         features=[one.features.astype(float).round(3).tolist() for one in found[:1] + others],

@@ -1,8 +1,8 @@
 """SAM 2.1 at a small input size: masks from points in one picture, and from a box through many."""
 
-from math import isqrt
 from collections.abc import Iterable, Iterator
 from functools import cache
+from math import isqrt
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,7 +42,10 @@ class Model:
         self._sam: Any = _load(name, dtype=self.precision, attn_implementation=attention).to(device).eval()
         self._sam.num_maskmem = MEMORIES
         # These depend on the input's shape alone, and would be computed for every picture.
-        backbone, encoding = self._sam.vision_encoder.backbone, self._sam.vision_encoder.neck.position_encoding
+        backbone, encoding = (
+            self._sam.vision_encoder.backbone,
+            self._sam.vision_encoder.neck.position_encoding,
+        )
         backbone._get_pos_embed, encoding.forward = cache(backbone._get_pos_embed), cache(encoding.forward)
         self._mean, self._deviation = (
             255 * torch.tensor(values, device=device).view(3, 1, 1) for values in (MEAN, DEVIATION)
@@ -66,9 +69,14 @@ class Model:
 
     @torch.inference_mode()
     def masks_at(self, embedding: Embedding, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Three masks for each point, which is x and y from 0 to 1, and the IoU predicted for each."""
-        prompts = torch.tensor(points * INPUT, dtype=torch.float32, device=self.device)[None, :, None]
-        labels = torch.full(prompts.shape[:-1], FOREGROUND, device=self.device)
+        """Three masks for each prompt, and the IoU predicted for each.
+
+        `points` is prompts × 1 × 2, or prompts × 2 × 2 for the corners of boxes, as x and y from 0 to 1.
+        """
+        prompts = torch.tensor(points * INPUT, dtype=torch.float32, device=self.device)[None]
+        labels = torch.tensor(
+            [[BOX_CORNERS if len(one) == 2 else [FOREGROUND] for one in points]], device=self.device
+        )
         sparse, dense = self._sam.get_prompt_embeddings(prompts, labels)
         side = embedding.levels[-1].shape[-1]
         centres = (torch.arange(side, device=self.device, dtype=self.precision) + 0.5) / side
@@ -123,7 +131,8 @@ class Model:
                 if window.may_miss(mask):
                     mask = look(number, other, Window.after(mask))
                 yield mask
-                window = Window.after(mask) if zoom else Window()
+                if zoom and mask is not None:
+                    window = Window.after(mask)
                 # A frame without the object is overwritten, so the model remembers the last ones with it.
                 number += mask is not None
                 # The session would keep every frame, though the model looks back only so far.
@@ -140,7 +149,10 @@ def _load(name: str, **options: Any) -> Any:
             config.image_size = config.prompt_encoder_config.image_size = INPUT
             config.vision_config.backbone_feature_sizes = [[INPUT // stride] * 2 for stride in (4, 8, 16)]
             config.memory_attention_rope_feat_sizes = [INPUT // 16] * 2
-            config.vision_config.backbone_config.window_size_per_stage[2:] = INPUT // 16, INPUT // 32  # no padding
+            config.vision_config.backbone_config.window_size_per_stage[2:] = (
+                INPUT // 16,
+                INPUT // 32,
+            )  # no padding
             loaded: Any = Sam2VideoModel.from_pretrained(
                 name,
                 config=config,

@@ -1,8 +1,9 @@
 """What moves in a picture, apart from the camera's own motion."""
 
+from typing import Any
+
 import cv2
 import numpy as np
-
 
 FLOW_SIDE, GRID = 192, 6  # pixels; the camera's motion is fitted to every so many of them
 CHANGE = 12  # grey levels. Flow is a guess on a bare wall, so it counts only where the picture changes.
@@ -44,7 +45,7 @@ def _grey(picture: np.ndarray) -> np.ndarray:
 
 def _own_flow(here: np.ndarray, other: np.ndarray) -> np.ndarray:
     """The length of the optical flow that is left once the other picture is aligned with this one."""
-    dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    dis: Any = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     points = np.mgrid[:FLOW_SIDE:GRID, :FLOW_SIDE:GRID][::-1].reshape(2, -1).T.astype(np.float32)
     flow = dis.calc(here, other, None)[::GRID, ::GRID].reshape(-1, 2)
     camera, _ = cv2.findHomography(points, points + flow, cv2.RANSAC, 1)
@@ -52,4 +53,6 @@ def _own_flow(here: np.ndarray, other: np.ndarray) -> np.ndarray:
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         other = cv2.warpPerspective(other, camera, here.shape, here.copy(), flags, cv2.BORDER_TRANSPARENT)
     change = cv2.blur(cv2.absdiff(here, other), (5, 5))
-    return np.linalg.norm(dis.calc(here, other, None), axis=2) * (change / CHANGE).clip(max=1).astype(np.float32)
+    return np.linalg.norm(dis.calc(here, other, None), axis=2) * (change / CHANGE).clip(max=1).astype(
+        np.float32
+    )

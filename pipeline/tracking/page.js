@@ -113,24 +113,25 @@ function element(tag, className, ...children) {
 
 const button = (className, onclick, ...children) => Object.assign(element("button", className, ...children), { onclick });
 
-function frameElement(track, picture) {
+function frameElement(track, number, picture) {
   const image = Object.assign(new Image(), { src: `data:image/webp;base64,${picture}`, alt: "", decoding: "async" });
   const frame = element("span", "frame", image, element("span", "box"));
-  frame.style.setProperty("--shape", track.shape);
+  frame.pixels = track.sizes[number] ?? track.size;
+  frame.style.setProperty("--shape", (track.pixelAspect * frame.pixels[0]) / frame.pixels[1]);
   return frame;
 }
 
-function showBox(frame, track, box, kind) {
+function showBox(frame, box, kind) {
   const outline = Object.assign($(".box", frame), { hidden: !box, className: `box ${kind}` });
   ["left", "top", "width", "height"].forEach((side, i) => {
-    if (box) outline.style[side] = `${(100 * box[i]) / track.size[i % 2]}%`;
+    if (box) outline.style[side] = `${(100 * box[i]) / frame.pixels[i % 2]}%`;
   });
 }
 
 function showFrame(frame, track, place, marks, outdated) {
   const [number, tracked] = track.shown[place];
   const drawn = marks.boxes[number];
-  showBox(frame, track, drawn ?? (marks.hidden[number] ? null : tracked), drawn ? "drawn" : outdated ? "outdated" : "");
+  showBox(frame, drawn ?? (marks.hidden[number] ? null : tracked), drawn ? "drawn" : outdated ? "outdated" : "");
 }
 
 // In words, what holds for these frames.
@@ -204,7 +205,7 @@ function renderEditor() {
   $("#to").selectedIndex = to;
   $("#hide").disabled = frames.every((frame) => marks.hidden[frame]);
   $("#unhide").disabled = !frames.some((frame) => marks.hidden[frame]);
-  const frame = frameElement(track, cardOf(track).pictures[to]);
+  const frame = frameElement(track, track.shown[to][0], cardOf(track).pictures[to]);
   showFrame(frame, track, to, marks, outdated);
   frame.onpointerdown = (start) => start.button || drawBox(frame, track, track.shown[to][0], start);
   $("#large").replaceChildren(frame);
@@ -238,14 +239,14 @@ function drawBox(frame, track, number, start) {
   const area = frame.getBoundingClientRect();
   const point = (event) =>
     [(event.clientX - area.left) / area.width, (event.clientY - area.top) / area.height].map((share, i) =>
-      Math.round(Math.min(Math.max(share, 0), 1) * track.size[i]),
+      Math.round(Math.min(Math.max(share, 0), 1) * frame.pixels[i]),
     );
   const boxTo = (event) => {
     const [[x, y], [u, v]] = [point(start), point(event)];
     return [Math.min(x, u), Math.min(y, v), Math.abs(x - u), Math.abs(y - v)];
   };
   frame.setPointerCapture(start.pointerId);
-  frame.onpointermove = (event) => showBox(frame, track, boxTo(event), "drawn");
+  frame.onpointermove = (event) => showBox(frame, boxTo(event), "drawn");
   frame.onpointercancel = renderEditor;
   frame.onpointerup = (end) => {
     const box = boxTo(end);
@@ -276,14 +277,14 @@ function newCard(track) {
   if (!track.shown.length) $(".strip", card).textContent = "Only the most doubtful videos have pictures here.";
   track.shown.forEach(([frame], place) => {
     const click = (event) => select(track, event.shiftKey && selection?.track === track ? selection.from : place, place);
-    const tile = button("tile", click, frameElement(track, pictures[place]), element("span", "state"), timeOf(track, frame));
+    const tile = button("tile", click, frameElement(track, frame, pictures[place]), element("span", "state"), timeOf(track, frame));
     tile.title = `Frame ${frame}${stretches[place].length > 1 ? `, for ${spanOf(track, stretches[place])}` : ""}`;
     $(".strip", card).append(tile);
   });
   $(".candidates", card).hidden = !track.candidates.length;
   track.candidates.forEach(([frame, box], number) => {
-    const picture = frameElement(track, pictures[track.shown.findIndex(([shown]) => shown === frame)]);
-    showBox(picture, track, box, "");
+    const picture = frameElement(track, frame, pictures[track.shown.findIndex(([shown]) => shown === frame)]);
+    showBox(picture, box, "");
     const choose = () => candidate.ariaPressed === "true" || useOnly(track, `follow candidate ${number + 1}`, frame, box);
     const candidate = button("candidate", choose, picture, "Follow this");
     candidate.ariaLabel = `Follow candidate ${number + 1}, at ${timeOf(track, frame)}`;

@@ -5,10 +5,10 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import av
 import cv2
 import numpy as np
 
@@ -16,12 +16,11 @@ from objectplay.core.cache import Cache
 from objectplay.core.files import digest
 from objectplay.core.locations import Location
 from objectplay.core.parallel import Pool
-from objectplay.pipeline.media.crop import Cropper
-from objectplay.pipeline.media.decode import use_frames
 from objectplay.pipeline.track import LEFT_OUT, Track
 from objectplay.pipeline.tracking.completion import complete, given_boxes, hidden_frames, is_dropped
 from objectplay.pipeline.tracking.doubts import Doubt, doubts
 from objectplay.pipeline.tracking.follow import Followed
+from objectplay.pipeline.tracking.pictures import use_whole_frames
 from objectplay.pipeline.video import VideoInfo
 
 TEMPLATE = Path(__file__).with_name("page.html")
@@ -49,16 +48,15 @@ def write_page(
     *,
     cache: Cache,
     pool: Pool,
-    unused_fixes: Sequence[Track] = (),
-) -> int:
-    """Returns how many videos need a look: those with candidates, or in which nothing was found.
+    unused_fixes: Sequence[Track],
+) -> None:
+    """Each strip's pictures stay in `cache`, so that a fix decodes only its own video.
 
-    Each strip's pictures stay in `cache`, so that a fix decodes only its own video.
     `unused_fixes` are of videos that this build lacks. The page does not show them, but saves them again.
     """
     entries = []
     for given, followed in tracks:
-        completed, video = complete(given, followed), videos[given.video]
+        completed = complete(given, followed, video := videos[given.video])
         found = doubts(completed, video, followed)
         rank = 1 if is_dropped(given, video) else -sum(doubt.weight for doubt in found)
         entries.append(_Entry(given, followed, completed, found, rank))
@@ -92,8 +90,6 @@ def write_page(
         for place, key in enumerate(keys):
             page.write(f'<script type="text/plain" id="strip-{place}">{files[key].read_text()}</script>\n')
         page.writelines(f"<script>\n{script.read_text('utf-8')}</script>\n" for script in SCRIPTS)
-    undecided = (entry for entry in entries if entry.followed.candidates or entry.completed.nothing_found)
-    return len({entry.given.video for entry in undecided})
 
 
 def _frames_to_show(entry: _Entry, count: int) -> list[int]:
@@ -116,18 +112,15 @@ def _spread(frames: list[int], count: int) -> list[int]:
 
 def draw_strip(out: Path, path: Location, video: VideoInfo, frames: list[int], side: int) -> None:
     """The job for one track: write its frames as WebP in base64, parted by spaces."""
-    cropper, shape = (
-        Cropper(video, side),
-        np.array([video.width * video.pixel_aspect, video.height]),
-    )
-    size = np.ceil(shape * min(1, side / shape.max())).astype(int).tolist()
+    shapes = video.sizes(frames) * [video.pixel_aspect, 1]
+    sizes = np.ceil(shapes * (side / shapes.max(axis=1, keepdims=True)).clip(max=1)).astype(int).tolist()
 
-    def encode(decoded: Iterator[av.VideoFrame]) -> str:
-        small = (cv2.resize(cropper.whole(frame), size, interpolation=cv2.INTER_AREA) for frame in decoded)
+    def encode(wholes: Iterator[np.ndarray]) -> str:
+        small = map(partial(cv2.resize, interpolation=cv2.INTER_AREA), wholes, sizes)
         files = (cv2.imencode(".webp", picture, [cv2.IMWRITE_WEBP_QUALITY, 60])[1] for picture in small)
         return b" ".join(base64.b64encode(file.tobytes()) for file in files).decode()
 
-    out.write_text(use_frames(path, video, frames, encode))
+    out.write_text(use_whole_frames(path, video, frames, side, encode))
 
 
 def _merged(tracks: Sequence[Track]) -> list[Track]:
@@ -172,7 +165,8 @@ def _describe(entry: _Entry, video: VideoInfo, shown: list[int], *, is_alone: bo
         # Edits are stored under it. Another `layout` renames the object, so it has no needless name.
         "id": digest(given.video, "" if is_alone else given.object, video.fingerprint)[:16],
         "size": [video.width, video.height],
-        "shape": video.width * video.pixel_aspect / video.height,
+        "sizes": {frame: video.photographs[frame] for frame in shown if video.photographs},  # in its place
+        "pixelAspect": video.pixel_aspect,
         "seconds": video.seconds()[described["frames"]].round(2).tolist() if shown else [],
         "isTracked": is_tracked,
         "notSeen": [frame for frame, box in boxes.items() if shown and is_tracked and not box],

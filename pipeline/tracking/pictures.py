@@ -1,20 +1,19 @@
 """A video's frames at the size that the model takes, on the disk, so that they can be read in any order."""
 
-from typing import TypeVar
-from objectplay.pipeline.media.photographs import cut_photographs
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import TypeVar
 
-import av
 import numpy as np
 
 from objectplay.core.locations import Location
 from objectplay.core.parallel import stop_if_cancelled
 from objectplay.pipeline.media.crop import Cropper, resize
 from objectplay.pipeline.media.decode import use_frames
+from objectplay.pipeline.media.photographs import cut_photographs
 from objectplay.pipeline.video import VideoInfo
 
 SIDE = 384  # the model was trained at 1024, where it is over ten times as slow
@@ -25,9 +24,13 @@ Pictures = Callable[[int], np.ndarray]  # by place among the frames
 
 
 def use_whole_frames(
-    path: Location, video: VideoInfo, frames: Sequence[int], side: int, use: Callable[[Iterator[np.ndarray]], Result]
+    path: Location,
+    video: VideoInfo,
+    frames: Sequence[int],
+    side: int,
+    use: Callable[[Iterator[np.ndarray]], Result],
 ) -> Result:
-    """As `use_frames`, for photographs too. The pictures are BGR, and large enough to be resized to `side`."""
+    """As `use_frames`, for photographs too. The pictures are BGR, and large enough for `side`."""
     if video.photographs:
         rectangles = np.pad(video.sizes(list(frames)), ((0, 0), (2, 0)))
         return use(cut_photographs(path, video, np.array(frames), rectangles, side))

@@ -1,11 +1,11 @@
 """The part of a picture that the tracker looks at. Around the object, few pixels give enough detail."""
 
-from objectplay.pipeline.tracking.masks import without_specks
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from objectplay.pipeline.tracking.masks import without_specks
 from objectplay.pipeline.tracking.pictures import SIDE
 
 INPUT = 256  # the side at which the model sees a window
@@ -32,7 +32,7 @@ class Window(NamedTuple):
 
     @classmethod
     def after(cls, mask: np.ndarray | None) -> "Window":
-        """Where to look next: around the mask, or everywhere if the object was not seen."""
+        """Around the mask, or the whole picture if the object was not seen."""
         return cls() if mask is None else cls.around(_rough_box(mask))
 
     def cut(self, picture: np.ndarray) -> np.ndarray:
@@ -46,11 +46,13 @@ class Window(NamedTuple):
     def paste(self, logits: np.ndarray) -> np.ndarray:
         """A mask of the window, as one of the whole picture."""
         whole = np.full((CELLS, CELLS), OUTSIDE, np.float32)
-        whole[self.top : self.top + self.height, self.left : self.left + self.width] = cv2.resize(logits, self[2:])
+        whole[self.top : self.top + self.height, self.left : self.left + self.width] = cv2.resize(
+            logits, self[2:]
+        )
         return whole
 
     def may_miss(self, mask: np.ndarray | None) -> bool:
-        """Whether the object may lie outside: it was not seen, or reaches a side that is not the picture's."""
+        """Whether the object may lie outside: it was not seen, or reaches a side within the picture."""
         if mask is None:
             return self != Window()
         first, last = self.corners(_rough_box(mask))

@@ -117,7 +117,7 @@ def _tracked(folder):
     (followed,) = follow_all(
         folder / "scene", manifest, ColourModel, cache=Cache(folder / "cache", ""), pool=Pool(1)
     )
-    return [complete(manifest.tracks[0], followed)]
+    return [complete(manifest.tracks[0], followed, manifest.videos["toy/1.mp4"])]
 
 
 def of_training(folder):

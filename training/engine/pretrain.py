@@ -96,6 +96,7 @@ def pretrain(shards: Shards, backbone: Backbone, settings: Pretraining, saving: 
     if saving:
         out, size = saving.out, backbone.architecture.image_size
         history.write(out / "history.csv")
+        trainer.finish()
         save_weights(trainer.method, out)
         draw_pairs(batches, settings.augment, size, settings.train.seed, out / "pairs.png")
         describe_run(batches, backbone, settings, hardware, ranks).write(out / "run.json")

@@ -56,6 +56,7 @@ class Trainer:
         self._drift = (
             DriftLimit(self.method.encoder.parameters(), train.max_drift) if train.max_drift else None
         )
+        self._start = deepcopy(self.method.encoder.state_dict()) if train.start_images else {}
 
         views = batches.size * batches.views // ranks.count  # in a step, on this rank
         free = hardware.free_bytes_for_images(views * network.bytes_per_view + network.bytes_for_weights)
@@ -85,6 +86,15 @@ class Trainer:
     def state(self) -> dict[str, Tensor]:
         """All that the next epoch depends on. Writing into these tensors restores it."""
         return self.method.state_dict() | self._optimiser.state()
+
+    @torch.no_grad()
+    def finish(self) -> None:
+        """Average the encoder with its start, so that a few images do not undo it (Wortsman et al. 2022)."""
+        samples, prior = self._batches.samples, self._train.start_images
+        share = prior / (prior + len(samples) / len(samples.names("object")))
+        for name, tensor in self.method.encoder.state_dict().items():
+            if self._start and tensor.is_floating_point():
+                tensor.lerp_(self._start[name], share)
 
     def compile_if_it_pays(self, epochs_left: int) -> None:
         if self._hardware.is_gpu and epochs_left * self._pixels_per_epoch >= COMPILE_FROM_PIXELS:

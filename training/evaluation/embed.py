@@ -91,7 +91,7 @@ def _file_reader(folder: Path, names: list[str], size: int, unreadable: set[int]
         try:
             return load_image(folder / names[number], size)
         except UnreadableImage as error:
-            say(f"Left out, as it cannot be read: {folder / names[number]} ({error})")
+            say(f"Left out: {error}")
             unreadable.add(number)
             return np.zeros((size, size, 3), np.uint8)
 

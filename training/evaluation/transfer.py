@@ -38,7 +38,7 @@ class ImageReader:
         try:
             pixels = load_image(path if stored is None else stored[number], self._size)
         except UnreadableImage as error:
-            self.unreadable[number] = f"{path} ({error})"
+            self.unreadable[number] = str(error)
         else:
             self.digests[number] = xxhash.xxh3_128_digest(pixels.data)
             return pixels
@@ -69,7 +69,7 @@ def transfer(path: Path, run: Path, settings: Transfer, out: Path) -> None:
     features = encoder.augmented_features(read, train, [None, flipped_and_cropped])
     queries = encoder.features(read, test)
     for unreadable in sorted(read.unreadable.values()):
-        say(f"Left out, as it cannot be read: {unreadable}")
+        say(f"Left out: {unreadable}")
     if read.unreadable:
         good = np.flatnonzero(~np.isin(train, list(read.unreadable))).tolist()
         train, features = train[good], features[:, good]

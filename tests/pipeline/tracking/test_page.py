@@ -104,17 +104,7 @@ def test_every_tab_saves_every_fix(model, browser):
         assert save(new_tab(old, Path("boxes.html"))) == []
 
 
-def test_the_page_itself_keeps_the_fixes_of_videos_that_it_lacks(model, browser, monkeypatch):
-    from objectplay.jobs import track as job
-
-    def track(params, manifest, *rest, track=job.track):
-        def write_page(*arguments, **options):
-            return page_module.write_page(*arguments, **options | {"unused_fixes": manifest.unused_fixes})
-
-        monkeypatch.setattr(job, "write_page", write_page)
-        return track(params, manifest, *rest)
-
-    monkeypatch.setattr(job, "track", track)
+def test_the_page_itself_keeps_the_fixes_of_videos_that_it_lacks(model, browser):
     film(A, B, count=5)
     rows = [f"{A},toy,toy_a,4,140,130,40,40,hidden", f"{C},toy,toy_c,0,,,,,dropped"]
     write_boxes(Path("fixes.csv"), zip(rows), "video,class,object,frame,left,top,width,height,box_source")
