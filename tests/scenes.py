@@ -5,8 +5,8 @@ from itertools import chain
 import cv2
 import numpy as np
 
-from objectplay.pipeline.tracking.find import Found
 from objectplay.pipeline.tracking.masks import box_of
+from objectplay.pipeline.tracking.things import Found
 from tests.clips import encode
 
 RED, BLUE = (30, 30, 220), (220, 60, 30)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from objectplay.pipeline.sampling.geometry import intersection
-from objectplay.pipeline.tracking.find import Found
+from objectplay.pipeline.tracking.things import Found
 
 CLOSE, MOST = 0.5, 4  # a candidate's share of the best score; their number
 SAME = 0.8  # the cosine from which two candidates are taken for one thing

@@ -5,6 +5,8 @@ from typing import Any
 import cv2
 import numpy as np
 
+from objectplay.pipeline.tracking.objectness import skin
+
 FLOW_SIDE, GRID = 192, 6  # pixels; the camera's motion is fitted to every so many of them
 CHANGE = 12  # grey levels. Flow is a guess on a bare wall, so it counts only where the picture changes.
 NOISE = 0.1  # pixels of flow
@@ -26,16 +28,10 @@ def moving(picture: np.ndarray, neighbours: list[np.ndarray], side: int) -> np.n
 
 
 def holding_hand(picture: np.ndarray, moves: np.ndarray) -> np.ndarray:
-    """Where there is skin in a moving region that comes in from the edge, as a hand does with its arm.
-
-    Skin of any tone has about one hue. So have wood and fur, which is why colour alone does not count.
-    """
-    small = cv2.resize(picture, moves.shape, interpolation=cv2.INTER_AREA)
-    hue, saturation, value = cv2.split(cv2.cvtColor(small, cv2.COLOR_BGR2HSV))
-    is_skin = ((hue <= 17) | (hue >= 165)) & (saturation > 25) & (saturation < 165) & (value > 35)
+    """Where there is skin in a moving region that comes in from the edge, as a hand does with its arm."""
     _, regions = cv2.connectedComponents(cv2.dilate((moves > 0).view(np.uint8), np.ones((7, 7))))
     at_edge = np.concatenate([regions[0], regions[-1], regions[:, 0], regions[:, -1]])
-    return is_skin & np.isin(regions, at_edge[at_edge > 0])
+    return skin(picture, len(moves)) & np.isin(regions, at_edge[at_edge > 0])
 
 
 def _grey(picture: np.ndarray) -> np.ndarray:
