@@ -21,7 +21,7 @@ from objectplay.pipeline.sampling.geometry import overlap
 from objectplay.pipeline.settings import TRACKER
 
 SIDES = ("left", "top", "width", "height")
-LAYOUTS = {"tracking": "{class}/{object}", "eth80": "{class}/{object}_*"}
+LAYOUTS = {"handheld": "{class}/{object}", "tracking": "{class}/{object}", "eth80": "{class}/{object}_*"}
 
 
 @cache
@@ -30,12 +30,8 @@ def eth80_splits() -> dict[str, str]:
 
 
 def part_of(video: str) -> str:
-    """The settings were chosen on the bag, and on some of ETH-80's training objects."""
-    if video not in eth80_splits():
-        return video.split("/")[0] + " (tuned on)" * video.startswith("bag")
-    return (
-        "ETH-80, test objects" if eth80_splits()[video] == "test" else "ETH-80, training objects (tuned on)"
-    )
+    """The settings were chosen on the six clips, and on some of ETH-80's training objects."""
+    return f"ETH-80, {eth80_splits()[video]}" if video in eth80_splits() else video.split("/")[0]
 
 
 def boxes_in(path: Path) -> dict[tuple[str, int], np.ndarray | None]:
@@ -70,7 +66,7 @@ def accuracy(folder: Path) -> None:
             )
             print(name, start, cost_of_command(*command), file=sys.stderr)
             for (video, frame), box in boxes_in(out).items():
-                if frame or not given:
+                if (frame or not given) and truth[video, frame] is not None:
                     score = 0 if box is None else overlap(box, truth[video, frame])
                     scores[part_of(video)][start][video].append(score)
     rows = []

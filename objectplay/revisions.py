@@ -18,15 +18,15 @@ class Stage(NamedTuple):
 
 
 STAGES = {
-    "scan": Stage(5, ("pipeline.stages.scan", "pipeline.sources")),
+    "scan": Stage(6, ("pipeline.stages.scan", "pipeline.sources")),
     "track": Stage(3, ("pipeline.stages.track", "pipeline.tracking")),
     "boxes": Stage(4, ("pipeline.stages.boxes",)),
-    "extract": Stage(3, ("pipeline.stages.extract",)),
+    "extract": Stage(4, ("pipeline.stages.extract",)),
     "shard": Stage(5, ("pipeline.stages.shard",)),
     "pretrain": Stage(2, ("training.engine.pretrain", "training.methods")),
-    "evaluate": Stage(4, ("training.evaluation.evaluate", "training.evaluation.held_out")),
+    "evaluate": Stage(5, ("training.evaluation.evaluate", "training.evaluation.held_out")),
     "report": Stage(1, ("report",)),
-    "transfer": Stage(3, ("training.evaluation.transfer",)),
+    "transfer": Stage(4, ("training.evaluation.transfer",)),
 }
 TRACKER_CODE = ("pipeline.tracking.follow", "pipeline.tracking.model")  # without the review page
 ROOT = Path(__file__).resolve().parent

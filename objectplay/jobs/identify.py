@@ -1,6 +1,7 @@
 """The identify command: a row of CSV for each photograph, and for each sampled frame of a video."""
 
 import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
@@ -19,7 +20,7 @@ def identify(paths: Sequence[Path], folder: Path, rate: int) -> None:
     if not files:
         raise UserError(f"There is no photograph or video in {', '.join(map(str, paths))}.")
     write_rows(sys.stdout, [Identification._fields])
-    pool = ThreadPoolExecutor(cores())
+    pool, known = ThreadPoolExecutor(cores()), Counter[bool]()
     try:
         for found in pool.map(lambda file: outcome(_rows, (recogniser, file, rate)), files):
             if isinstance(found, UserError):
@@ -27,8 +28,12 @@ def identify(paths: Sequence[Path], folder: Path, rate: int) -> None:
                 skipped += 1
             else:
                 write_rows(sys.stdout, ((*row[:-1], str(row.known).lower()) for row in found))
+                known.update(row.known for row in found)
     finally:
         pool.shutdown(cancel_futures=True)
+    if known.total() > 1:
+        sys.stdout.flush()
+        print(f"Known: {known[True]:,} of {known.total():,} images.", file=sys.stderr)
     if skipped:
         raise UserError(f"{skipped:,} of {len(files):,} files could not be read.")
 

@@ -26,6 +26,12 @@ def sizes_in(folder: Path) -> list[list[int]]:
     return [list(upright_size(folder / name)) for name in names]
 
 
+def camera_was_turned(sizes: list[list[int]]) -> bool:
+    """Whether one shape occurs in both portrait and landscape, as it never does among a video's frames."""
+    shapes = {round(math.log(width / height), 1) for width, height in sizes}
+    return any(shape > 0 and -shape in shapes for shape in shapes)
+
+
 def describe(folder: Path, sizes: list[list[int]]) -> VideoInfo:
     """They count as one a second."""
     info = describe_folder(folder, *sizes[0], rate=Fraction(1))

@@ -134,7 +134,7 @@ def inspect(video: Location, frame_rate: Fraction | None = None, task: Task = "c
             from objectplay.pipeline.media import photographs  # only folders need Pillow
 
             sizes = photographs.sizes_in(path)
-            if task == "objects" or len({width < height for width, height in sizes}) > 1:
+            if task == "objects" or photographs.camera_was_turned(sizes):
                 return vars(photographs.describe(path, sizes))
         return vars(inspect_folder(path, frame_rate or Fraction(DEFAULT_RATE)))
 

@@ -71,6 +71,9 @@ def follow(
                         boxes[other] = box_of(mask)
                         outlines[str(frames[other])] = outline_of(mask, sizes[other, :2])
     others = runners_up(found, boxes)
+    if others and not in_sequence:
+        # A whole photograph shows its object, and a wrong crop does not. So the user must choose.
+        boxes, outlines, others = [None] * len(frames), {}, [found[0], *others]
     return Followed(
         frames,
         boxes=[

@@ -9,8 +9,8 @@ SPECK_BELOW = 0.05  # of the largest part's area
 # The model is less sure of rims and thin parts, such as horns. They count, up to this share of a side.
 FRINGE_LOGIT, FRINGE_REACH = -2, 0.05
 # The less of a mask has colours that the object has shown before, the surer the model must be.
-# Its logit of presence is about 8 for an object in plain view, and 3 for one among others like it.
-FAMILIAR_SHARES, LEAST_LOGITS = (0.2, 0.35, 0.9), (7.0, 2.5, 0.0)
+# Its logit of presence is about 9 for an object in plain view, and 3 for one among others like it.
+FAMILIAR_SHARES, LEAST_LOGITS = (0.05, 0.2, 0.35, 0.9), (8.5, 7.0, 2.5, 0.0)
 BINS = 12  # along each axis of CIELAB
 
 

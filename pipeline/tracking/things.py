@@ -7,7 +7,7 @@ import numpy as np
 
 from objectplay.pipeline.tracking.masks import box_of, without_specks
 from objectplay.pipeline.tracking.motion import holding_hand, moving
-from objectplay.pipeline.tracking.objectness import near_centre, objectness
+from objectplay.pipeline.tracking.objectness import near_centre, objectness, skin
 
 if TYPE_CHECKING:
     from objectplay.pipeline.tracking.model import Model
@@ -59,10 +59,12 @@ def things_in(
     # Around a moving thing, a loose box would add what holds it.
     if not is_photograph and scores[best] < MOVER * looks[best] and (box := box_of(logits[best])) is not None:
         logits, quality, masks, looks, scores = ask((box[:2] + box[2:] * GROWN).clip(0, 1))
-    areas = masks.sum(axis=(1, 2))
+    areas, fingers = masks.sum(axis=(1, 2)), holding_hand(picture, skin(picture, len(moves)))
     things: list[Found] = []
     while len(things) < THINGS and scores.any():
-        best = _whole_of(int(scores.argmax()), masks, looks * (scores > 0), weights, quality)
+        best = int(scores.argmax())
+        adds_no_hand = _mean_within(masks & ~masks[best], fingers) < fingers[masks[best]].mean() + 0.5
+        best = _whole_of(best, masks, looks * (scores > 0) * adds_no_hand, weights, quality)
         if (box := box_of(logits[best])) is not None:
             features = np.tensordot(_reduced(masks[best], len(cells)), cells, 2)
             things.append(Found(place, box, float(scores.max()), features / np.linalg.norm(features)))

@@ -122,6 +122,7 @@ def evaluate_objects(shards: Shards, run: Path, settings: Evaluate, out: Path) -
         "n_objects": len(names),
         "n_test": len(test),
         "n_test_objects": len(each),
+        "n_pictured": len(pairs),
         "n_stretches": len(stretched),
         "train_steps": record.train_steps,
         "unpaired_share": round(record.unpaired_share, 4),

@@ -11,6 +11,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 import objectplay
@@ -47,7 +48,7 @@ def mine(tmp_path_factory):
     folder = tmp_path_factory.mktemp("objects")
     for name, colour in COLOURS.items():
         photograph(folder / "things" / name, colour, range(16))
-    small = ["-Simage_size=48", "-Sepochs=3", "-Scrops.size=64"]
+    small = ["-Sprofiles.mine.boxes=whole", "-Simage_size=48", "-Sepochs=3", "-Scrops.size=64"]
     assert "lime: 16 photographs" in shell(
         "objectplay", "init", "mine", "--videos", "things", *small, cwd=folder
     )
@@ -61,7 +62,7 @@ def identify(*arguments, cwd=None):
     code = f"{blocked}; from objectplay.cli import main; main()"
     process = start(sys.executable, "-c", code, "identify", *arguments, cwd=cwd)
     lines = process.communicate()[0].splitlines()
-    messages = [line for line in lines if line.startswith(("Skipped", "error", "Not "))]
+    messages = [line for line in lines if line.startswith(("Skipped", "error", "Not ", "Known"))]
     rows = csv.DictReader(io.StringIO("\n".join(line for line in lines if line not in messages)))
     return list(rows), "\n".join(messages), process.returncode
 
@@ -70,7 +71,7 @@ def test_the_accuracy_is_of_held_out_images_and_the_report_names_the_mistake(min
     assert read_json(mine / "results/metrics.json")["top1"] == 100 and repro(mine) == ["scan"]
     shutil.copytree(mine.parent / "things", "things")
     photograph(Path("things/lime"), COLOURS["<b>ball"], [15])  # the last one, so it is held out
-    cli("build", "things", "--boxes", "auto", "--out", "shards", S=["task=objects"])
+    cli("build", "things", "--boxes", "whole", "--out", "shards", S=["task=objects"])
     cli("evaluate", "shards", "--run", mine / "runs/pretrain", "--out", "results", "--report")
     metrics, worst = read_json(Path("results/metrics.json")), read_csv(Path("results/objects.csv"))[0]
     assert (metrics["top1"], metrics["n_test"]) == (83.33, 6) and "flatters" in metrics["scored_on"]
@@ -98,6 +99,7 @@ def test_identify_names_photographs_and_frames_and_skips_what_it_cannot_read(min
     ]
     assert [row["object"] for row in rows[:4]] == ["'=disc", "lime", "lime", "lime"]
     assert status == 1 and "broken.jpg" in messages and "huge.png" in messages
+    assert "Known: 4 of 5 images." in messages
 
     recogniser = objectplay.load_recogniser(mine / "runs/recogniser")
     for image in ("new/20.jpg", Image.open("new/20.jpg"), np.asarray(Image.open("new/20.jpg"))):
@@ -117,7 +119,7 @@ def test_enrol_adds_an_object_and_the_held_out_images_and_a_seen_frame_is_never_
     shutil.copytree(mine.parent / "things", "things")
     photograph(Path("things/sun"), (250, 220, 0), range(9))
     photograph(Path("things/sun"), (90, 0, 90), [9])
-    build = ("build", "things", "--boxes", "auto", "--out", "shards")
+    build = ("build", "things", "--boxes", "whole", "--out", "shards")
     cli(*build, S=["task=objects"])
     cli("enrol", "shards", "--run", mine / "runs/pretrain", "--out", "more")
     recogniser = objectplay.load_recogniser("more")
@@ -138,7 +140,7 @@ def test_enrol_adds_an_object_and_the_held_out_images_and_a_seen_frame_is_never_
 def test_training_draws_each_object_as_often_starts_from_their_means_and_sees_no_test_image(monkeypatch):
     for (name, colour), count in zip(COLOURS.items(), (2, 5, 40), strict=True):
         photograph(Path("things", name), colour, range(count))
-    cli("build", "things", "--boxes", "auto", "--out", "shards", S=["task=objects"])
+    cli("build", "things", "--boxes", "whole", "--out", "shards", S=["task=objects"])
     read, splits = Samples.jpeg, set()
     monkeypatch.setattr(Samples, "jpeg", lambda self, n: splits.add(self.row(n)["split"]) or read(self, n))
     trainer = trainer_on(Path("shards"), *OBJECTS, "train.images_per_object=8", "augment.paste=0")
@@ -180,3 +182,16 @@ def test_a_small_object_in_a_corner_is_found_by_searching_tiles(mine):
 
 def test_a_study_is_refused_before_any_work(mine):
     assert "dvc exp run" in shell("objectplay", "study", "paper", cwd=mine, fails=True)
+
+
+def test_the_start_counts_as_so_many_images_in_the_saved_encoder():
+    for name, colour in COLOURS.items():
+        photograph(Path("things", name), colour, range(4))  # one is held out
+    cli("build", "things", "--boxes", "whole", "--out", "shards", S=["task=objects"])
+    weights = []
+    for run, change in enumerate(["epochs=0", "train.start_images=0", "train.start_images=recipe"]):
+        cli("pretrain", "shards/1fps", "--out", f"run{run}", S=[*OBJECTS, "pairs.fps=1", change])
+        weights.append(torch.load(f"run{run}/encoder.pt")["conv_head.weight"])
+    first, trained, saved = weights
+    assert not torch.allclose(first, trained, atol=1e-5)
+    assert torch.allclose(saved, (first + 3 * trained) / 4, atol=1e-6)

@@ -29,18 +29,17 @@ def photograph(path, width=120, height=90, turned=False):
         image.save(path, exif=exif)
 
 
-def build(*changes, boxes="auto"):
+def build(*changes, boxes="whole"):
     cli("build", "things", "--boxes", boxes, "--out", "shards", S=["task=objects", *changes])
 
 
-def test_every_photograph_is_used_upright_at_every_rate_and_none_is_tracked():
+def test_every_photograph_is_used_upright_at_every_rate():
     photograph("things/My mug/1.jpg", 1600, 1200)
     photograph("things/My mug/2.JPG", 600, 900, turned=True)
     photograph("things/My mug/3.HEIC", 128, 192, turned=True)
     photograph("things/My mug/10.png", 300, 60)
     photograph("things/pens/red/a.jpg")
     build()
-    assert not Path("shards.boxes.html").exists()
     for rate in ("1fps", "3fps"):
         samples = read_samples(Path("shards", rate))
         assert [(s["object"], s["split"], s["crop"]) for s in samples] == [
@@ -59,11 +58,11 @@ def test_photographs_beside_videos_count_as_one_more_video(model):
     write_scene(Path("things/cube/a.mp4"))
     for name in ("cube/1.jpg", "cube/2.jpg", "stray.jpg"):
         photograph(f"things/{name}")
-    build()
+    build(boxes="auto")
     found = {
         (s["object"], s["video"], s["split"], s["box_source"]) for s in read_samples(Path("shards/3fps"))
     }
-    assert found == {("cube", "cube/a.mp4", "train", "tracked"), ("cube", "cube", "test", "whole")}
+    assert found == {("cube", "cube/a.mp4", "train", "tracked"), ("cube", "cube", "test", "tracked")}
 
 
 @pytest.mark.parametrize(
@@ -100,6 +99,17 @@ def test_a_photograph_that_cannot_be_read_is_named():
 )
 def test_the_object_is_the_folder_that_holds_its_videos(video, labels):
     assert VideoFolder(Path(), task="objects").labels(video)[:2] == labels
+
+
+def test_under_classes_mixed_shapes_are_photographs_and_unused_pictures_are_named(capsys):
+    for name, shape in {"blue/1.jpg": (120, 90), "blue/2.gif": (90, 120), "lone/1.jpg": (120, 90)}.items():
+        photograph(f"things/mug/{name}", *shape)
+    cli("build", "things", "--boxes", "whole", "--out", "shards")
+    assert [sample["crop"] for sample in read_samples(Path("shards/1fps"))] == [
+        [15, 0, 90, 90],
+        [0, 15, 90, 90],
+    ]
+    assert "such as things/mug/lone, are not used" in capsys.readouterr().err
 
 
 def test_only_names_that_plainly_number_objects_get_another_layout():

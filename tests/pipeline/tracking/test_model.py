@@ -33,6 +33,7 @@ from tests.support import (
 from tests.workspaces import edit, repro
 
 pytestmark = needs_data
+SIDES = ("left", "top", "width", "height")
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +50,7 @@ def eth80(name):
     """A video's frames, and their true boxes."""
     video = f"{name.split('_')[0]}/{name}.mp4"
     rows = [row for row in read_csv(DATA / "eth80/boxes_every_frame.csv") if row["video"] == video]
-    boxes = np.array([[row[side] for side in ("left", "top", "width", "height")] for row in rows], float)
+    boxes = np.array([[row[side] for side in SIDES] for row in rows], float)
     return ffmpeg_frames(DATA / "eth80/videos" / video)[0], boxes
 
 
@@ -78,13 +79,23 @@ def test_it_finds_the_toy_and_not_the_hand(sam, name):
     rows = read_csv(DATA / "toybox/toybox_rot_frames_fixed.csv")
     row = next(row for row in rows if list(row.values())[4:] == [name, "1", "rzplus", "1"])
     picture = resize(cv2.imread(next(DATA.glob(f"toybox/frames/{name}_*"))), 384)
-    (found,) = find.search(sam, lambda place: picture, 1)
+    found, *_ = find.search(sam, lambda place: picture, 1, in_sequence=True)
     assert overlap(found.box * [1920, 1080, 1920, 1080], np.array(list(row.values())[:4], float)) > 0.7
+
+
+def test_it_finds_the_small_can_that_moves_and_not_the_plant_or_the_hand(sam):
+    frames, rows = (
+        ffmpeg_frames(DATA / "handheld/videos/can/01.mp4")[0][100:220:10],
+        read_csv(DATA / "handheld/boxes_every_frame.csv"),
+    )
+    found, *_ = find.search(sam, lambda place: resize(frames[place], 384), 12, in_sequence=True)
+    row = next(r for r in rows if (r["video"], r["frame"]) == ("can/01.mp4", str(100 + 10 * found.place)))
+    assert overlap(found.box * [640, 480, 640, 480], np.array([row[side] for side in SIDES], float)) > 0.5
 
 
 def test_it_finds_nothing_on_a_bare_wall(sam):
     picture = resize(ffmpeg_frames(DATA / "clips/phone_variable_rate.mov")[0][0], 384)
-    assert find.search(sam, lambda place: picture, 1) == []
+    assert find.search(sam, lambda place: picture, 1, in_sequence=True) == []
 
 
 def test_a_model_that_cannot_be_had(sam, monkeypatch):

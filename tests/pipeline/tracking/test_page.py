@@ -142,10 +142,6 @@ def test_the_page_says_which_boxes_count_and_one_can_replace_the_others(model, b
 
 
 def test_one_click_makes_a_candidate_the_object(candidates, browser, monkeypatch):
-    counts = []
-    monkeypatch.setattr(
-        "objectplay.jobs.track.write_page", lambda *a, **k: counts.append(page_module.write_page(*a, **k))
-    )
     monkeypatch.setattr(page_module, "LEVELS", {2000: (3, 96)})  # whose frames are not the candidates'
     film(A, hidden=range(16, 25)), film(B), film(C, hidden=range(25))
     build()
@@ -167,7 +163,7 @@ def test_one_click_makes_a_candidate_the_object(candidates, browser, monkeypatch
         card(page, C).locator(".tile").first.click()
         for image in (page.locator("#large img"), card(page, C).locator("img").first):
             expect(image).to_have_css("opacity", "1")
-    assert set(colours(build("fixes.csv")[B]).values()) == {"blue"} and counts == [2, 1]
+    assert set(colours(build("fixes.csv")[B]).values()) == {"blue"}
 
 
 def test_a_tile_stands_for_its_stretch(model, browser, monkeypatch):

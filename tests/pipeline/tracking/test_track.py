@@ -84,10 +84,10 @@ def test_only_what_is_new_is_tracked(videos, model, capsys):
 def test_an_interrupted_run_keeps_what_it_finished(videos, model, monkeypatch):
     follow = model.follow
 
-    def once(*arguments):
+    def once(*arguments, **options):
         if model.shown:
             raise KeyboardInterrupt
-        return follow(*arguments)
+        return follow(*arguments, **options)
 
     with monkeypatch.context() as patch:
         patch.setattr(model, "follow", once)
@@ -100,7 +100,8 @@ def test_an_interrupted_run_keeps_what_it_finished(videos, model, monkeypatch):
 def test_a_video_with_nothing_in_it_is_named_and_counted(videos, capsys):
     write_scene(Path("videos/toy/bare.mp4"), hidden=range(49))
     assert {sample["object"] for sample in auto()} == {"toy_one", "toy_two"}
-    assert "Nothing was found in 1 of 3 videos: toy/bare.mp4" in capsys.readouterr().err
+    last = capsys.readouterr().err.splitlines()[-3:-1]
+    assert last == ["1 of 3 videos needs a look.", "  Nothing was found in toy/bare.mp4."]
     assert read_json(Path("shards/3fps/index.json"))["nothing_found"] == ["toy/bare.mp4"]
 
 
