@@ -196,7 +196,7 @@ def few(folder: Path, seeds: range) -> None:
 
 
 def speed(folder: Path, seeds: range) -> None:
-    """The peer decodes in a pool of threads too, and runs the same network in torch."""
+    """The peer decodes in a pool of threads too, and runs the same network in torch on the same tiles."""
     from concurrent.futures import ThreadPoolExecutor
 
     import torch
@@ -204,12 +204,14 @@ def speed(folder: Path, seeds: range) -> None:
 
     from objectplay.core.parallel import cores
     from objectplay.jobs.identify import identify
+    from objectplay.recognition.recogniser import _tiles
     from objectplay.training.evaluation.enrol import WholeAndCentre
     from objectplay.training.hardware import choose_hardware
 
     shutil.rmtree(work := folder / "mine", ignore_errors=True)
     run("init", work, "--videos", DATA / "cartons/train")
-    whole, test = cost_of_command("dvc", "repro", cwd=work), DATA / "cartons/test"
+    repro = ("env", f"OBJECTPLAY_CACHE={work / 'cache'}", "dvc", "repro")
+    whole, test = cost_of_command(*repro, cwd=work), DATA / "cartons/test"
     files, (network, prepare) = (
         sorted(test.glob("*/*/*.jpg")),
         objectplay.load_encoder(work / "runs/pretrain"),
@@ -222,9 +224,16 @@ def speed(folder: Path, seeds: range) -> None:
     )
     network, hardware = WholeAndCentre(network).to(memory_format=torch.channels_last), choose_hardware()
 
+    recogniser = objectplay.load_recogniser(work / "runs/recogniser")
+    searched = {path for path in files if recogniser._scores(Image.open(path)).max() < recogniser.threshold}
+
     def load(path: Path) -> torch.Tensor:
-        image = resize(Image.open(path).convert("RGB"), [224, 224])
-        return normalize(to_tensor(image), prepare.mean.flatten(), prepare.std.flatten())
+        whole = Image.open(path).convert("RGB")
+        images = [
+            to_tensor(resize(part, [224, 224]))
+            for part in (whole, *(_tiles(whole) if path in searched else []))
+        ]
+        return normalize(torch.stack(images), prepare.mean.flatten(), prepare.std.flatten())
 
     @torch.inference_mode()
     def in_torch(batch: int, precision: torch.dtype) -> float:
@@ -234,7 +243,7 @@ def speed(folder: Path, seeds: range) -> None:
             torch.autocast("cpu", precision, precision != torch.float32),
         ):
             for start in range(0, len(files), batch):
-                images = torch.stack(list(pool.map(load, files[start : start + batch])))
+                images = torch.cat(list(pool.map(load, files[start : start + batch])))
                 network(images.contiguous(memory_format=torch.channels_last))
         return time.perf_counter() - started
 
@@ -249,7 +258,8 @@ def speed(folder: Path, seeds: range) -> None:
         )
     }
     seconds = interleave({"identify": ours, **peers}, rounds=3)
-    print(f"dvc repro {whole.seconds:.0f} s, enrol {enrol.seconds:.1f} s, one photograph {cold:.2f} s\n")
+    print(f"dvc repro {whole.seconds:.0f} s, enrol {enrol.seconds:.1f} s, one photograph {cold:.2f} s")
+    print(f"{len(searched)} of {len(files)} photographs are searched in tiles.\n")
     print_table(
         ["A folder", "ms a photograph", "Times ours"],
         (

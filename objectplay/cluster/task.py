@@ -24,8 +24,9 @@ def versions() -> dict[str, str]:
     import av
     import cv2
     import numpy
+    import PIL
 
-    libraries = {library.__name__: library.__version__ for library in (av, cv2, numpy)}
+    libraries = {library.__name__: library.__version__ for library in (av, cv2, numpy, PIL)}
     code = [name for stage in ("scan", "track", "extract") for name in revisions.STAGES[stage].code]
     return {"objectplay's code": digest(revisions.sources([*code, "cluster"]))[:12], **libraries}
 

@@ -30,7 +30,8 @@ def open_model(name: str) -> "Model":
         raise UserError(
             "Tracking needs torch and transformers. Install objectplay with its track extra: "
             "pip install '.[track]' in its checkout, or add [track] to the wheel's path. "
-            "With ./run, set OBJECTPLAY_EXTRAS=train,track."
+            "With ./run, set OBJECTPLAY_EXTRAS=train,track. "
+            "If each object fills its pictures, `boxes: whole` needs no tracking."
         )
     from objectplay.pipeline.tracking.model import Model
     from objectplay.training.hardware import choose_hardware

@@ -22,9 +22,8 @@ def search(model: "Model", pictures: Pictures, count: int, in_sequence: bool) ->
         wanted, found = min(most, count), []
         for place in ((np.arange(wanted) + 0.5) * count / wanted).astype(int).tolist():
             near = [p for p in (place - 1, place + 1, place - 2, place + 2) if 0 <= p < count][:2]
-            found += things_in(
-                model, pictures(place), list(map(pictures, near)) if in_sequence else None, place
-            )
+            neighbours = list(map(pictures, near)) if in_sequence else None
+            found += things_in(model, pictures(place), neighbours, place)
         if found:
             return _best_start_first(model, pictures, _by_agreement(found), in_sequence)
     return []

@@ -42,10 +42,8 @@ class Model:
         self._sam: Any = _load(name, dtype=self.precision, attn_implementation=attention).to(device).eval()
         self._sam.num_maskmem = MEMORIES
         # These depend on the input's shape alone, and would be computed for every picture.
-        backbone, encoding = (
-            self._sam.vision_encoder.backbone,
-            self._sam.vision_encoder.neck.position_encoding,
-        )
+        backbone = self._sam.vision_encoder.backbone
+        encoding = self._sam.vision_encoder.neck.position_encoding
         backbone._get_pos_embed, encoding.forward = cache(backbone._get_pos_embed), cache(encoding.forward)
         self._mean, self._deviation = (
             255 * torch.tensor(values, device=device).view(3, 1, 1) for values in (MEAN, DEVIATION)

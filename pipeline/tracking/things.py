@@ -20,9 +20,8 @@ MOVER = 0.4  # the factor from which a mask is of a moving thing
 WHOLE_LOOKS = 0.5  # of the best mask's objectness, for a mask around it to take its place
 # A point seldom gives all of an object that has distinct parts, and a loose box does. These are corners.
 CENTRAL = 0.5 + np.array([[0.4, 0.85], [0.85, 0.4], [0.75, 0.85], [0.45, 0.45]])[:, None] * [[-0.5], [0.5]]
-GROWN = (
-    np.array([[0, 0], [1, 1]]) + np.diag([-1, -1, 1, 1]).reshape(4, 2, 2) / 3
-)  # a box, to each side in turn
+# In sides of a box: that box, grown by a third towards each side in turn.
+GROWN = np.array([[0, 0], [1, 1]]) + np.diag([-1, -1, 1, 1]).reshape(4, 2, 2) / 3
 
 
 class Found(NamedTuple):
@@ -97,9 +96,8 @@ def _points(cells: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
     side = len(cells)
     border = np.concatenate([cells[0], cells[-1], cells[:, 0], cells[:, -1]])
     centres = (np.mgrid[:side, :side][::-1].reshape(2, -1).T + 0.5) / side
-    interest = ((1 - (cells @ border.T).max(axis=2)) ** 2 * _reduced(weights, side)).ravel() * near_centre(
-        centres
-    )
+    unlike_border = (1 - (cells @ border.T).max(axis=2)) ** 2
+    interest = (unlike_border * _reduced(weights, side)).ravel() * near_centre(centres)
     distances, points = np.ones(len(centres)), []
     for _ in range(count):
         points.append(centres[(interest * distances).argmax()])

@@ -46,9 +46,8 @@ class Window(NamedTuple):
     def paste(self, logits: np.ndarray) -> np.ndarray:
         """A mask of the window, as one of the whole picture."""
         whole = np.full((CELLS, CELLS), OUTSIDE, np.float32)
-        whole[self.top : self.top + self.height, self.left : self.left + self.width] = cv2.resize(
-            logits, self[2:]
-        )
+        left, top, width, height = self
+        whole[top : top + height, left : left + width] = cv2.resize(logits, (width, height))
         return whole
 
     def may_miss(self, mask: np.ndarray | None) -> bool:
