@@ -142,12 +142,13 @@ def read_tree() -> dict[str, Any]:
 
 def parse_overrides(overrides: Sequence[str]) -> dict[str, Any]:
     """Each -S key=value, in the forms that `dvc exp run` takes."""
-    changes = {}
+    changes: dict[str, Any] = {}
     for override in overrides:
         key, equals, value = override.removeprefix(f"{FILE}:").partition("=")
         if not equals:
             raise UserError(f"-S {override}: write it as key=value, such as pairs.gap=2.")
-        changes[key.strip().lstrip("+")] = parse_yaml(value, f"-S {override}")
+        changes.pop(key := key.strip().lstrip("+"), None)  # so that they apply in the order given
+        changes[key] = parse_yaml(value, f"-S {override}")
     return changes
 
 
@@ -158,7 +159,8 @@ def apply(tree: dict[str, Any], changes: dict[str, Any], where: object) -> None:
         str(changes.get("task")).strip().lower() == "objects"
         and _word(tree, "profiles", profile, "task") != "objects"
     ):
-        changes = dict.fromkeys(("image_size", "epochs"), "recipe") | changes  # the profile's are for classes
+        # The profile's are for classes.
+        changes = {key: "recipe" for key in ("image_size", "epochs") if key not in changes} | changes
     for key, value in changes.items():
         *parents, last = ["profiles", profile, key] if key in PROFILE_KEYS + SOURCE_KEYS else key.split(".")
         node = tree
