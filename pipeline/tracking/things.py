@@ -81,13 +81,15 @@ def _whole_of(
     """A part, such as the inside of a cup, can outscore its object. Take the largest good mask around it.
 
     Around a thing that moves lie what it passes and what holds it. So there the mask must be as sure as the
-    part's and move all over, or else look far more like an object, as a plain one does on a turntable.
+    part's and move all over. But of a plain object that turns, only a detail is seen to move:
+    that object is far larger and surer, or looks far more like one.
     """
     part, added = masks[best], masks & ~masks[best]
     is_good = ((masks & part).sum(axis=(1, 2)) >= 0.9 * part.sum()) & (looks >= WHOLE_LOOKS * looks[best])
     if (speed := weights[part].mean()) > MOVER:
         moves_too = np.tensordot(added, weights) >= 0.6 * speed * added.sum(axis=(1, 2))
-        is_good &= (quality >= 0.9 * quality[best]) & moves_too | (looks > 1.5 * looks[best])
+        has_detail = (added.sum(axis=(1, 2)) > 3 * part.sum()) & (quality > quality[best])
+        is_good &= (quality >= 0.9 * quality[best]) & moves_too | has_detail | (looks > 1.5 * looks[best])
     return int((masks.sum(axis=(1, 2)) * is_good).argmax())
 
 
