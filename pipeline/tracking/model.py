@@ -17,7 +17,6 @@ from objectplay.pipeline.tracking.window import INPUT, Window
 
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of the model's own preprocessor
 FOREGROUND, BOX_CORNERS = 1, (2, 3)  # its labels for the points of a prompt
-MEMORIES = 3  # pictures that the model attends to: the first and the latest. Its own 7 track no better.
 
 
 class Embedding(NamedTuple):
@@ -40,7 +39,6 @@ class Model:
         # On a CPU, torch's fused attention is three times slower in bf16 than two matrix products.
         attention = "eager" if device.type == "cpu" and self.precision == torch.bfloat16 else "sdpa"
         self._sam: Any = _load(name, dtype=self.precision, attn_implementation=attention).to(device).eval()
-        self._sam.num_maskmem = MEMORIES
         # These depend on the input's shape alone, and would be computed for every picture.
         backbone = self._sam.vision_encoder.backbone
         encoding = self._sam.vision_encoder.neck.position_encoding
