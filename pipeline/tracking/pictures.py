@@ -13,7 +13,6 @@ from objectplay.core.locations import Location
 from objectplay.core.parallel import stop_if_cancelled
 from objectplay.pipeline.media.crop import Cropper, resize
 from objectplay.pipeline.media.decode import use_frames
-from objectplay.pipeline.media.photographs import cut_photographs
 from objectplay.pipeline.video import VideoInfo
 
 SIDE = 384  # the model was trained at 1024, where it is over ten times as slow
@@ -32,6 +31,8 @@ def use_whole_frames(
 ) -> Result:
     """As `use_frames`, for photographs too. The pictures are BGR, and large enough for `side`."""
     if video.photographs:
+        from objectplay.pipeline.media.photographs import cut_photographs  # videos do without Pillow
+
         rectangles = np.pad(video.sizes(list(frames)), ((0, 0), (2, 0)))
         return use(cut_photographs(path, video, np.array(frames), rectangles, side))
     cropper = Cropper(video, side)
