@@ -17,6 +17,7 @@ from objectplay.pipeline.tracking.window import INPUT, Window
 
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of the model's own preprocessor
 FOREGROUND, BOX_CORNERS = 1, (2, 3)  # its labels for the points of a prompt
+ELSEWHERE = 2  # the logits by which the model must be surer of an object far from where it last was
 
 
 class Embedding(NamedTuple):
@@ -109,13 +110,14 @@ class Model:
         session.obj_with_new_inputs = [0]
         appearance = Appearance()
 
-        def look(number: int, picture: np.ndarray, window: Window) -> np.ndarray | None:
+        def look(number: int, picture: np.ndarray, window: Window, doubt: float = 0) -> np.ndarray | None:
             session.processed_frames = None
             session.cache.clear_all()
             session.frames_tracked_per_obj[place].clear()
             output = self._sam(session, frame_idx=number, frame=self._input(window.cut(picture)))
             mask = window.paste(output.pred_masks[0, 0].float().cpu().numpy())
-            return mask if appearance.accepts(picture, mask, output.object_score_logits.item()) else None
+            presence = output.object_score_logits.item() - doubt
+            return mask if appearance.accepts(picture, mask, presence) else None
 
         yield look(0, picture, start)
         memory = session.output_dict_per_obj[place]["non_cond_frame_outputs"]
@@ -125,7 +127,7 @@ class Model:
             for other in pictures:
                 mask = look(number, other, window)
                 if window.may_miss(mask):
-                    mask = look(number, other, Window.after(mask))
+                    mask = look(number, other, Window.after(mask), ELSEWHERE * (mask is None))
                 yield mask
                 if zoom and mask is not None:
                     window = Window.after(mask)
